@@ -12,7 +12,7 @@ test: .venv/installed-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2
 
 # py-feat needs a torchvision that matches its torch, so it gets an environment of its own.
 test-pyfeat: .venv-pyfeat/installed

@@ -43,11 +43,15 @@ runs:
     window: {text: 2, audio: 1, face: 1}
     seeds: 5
     lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3
   mcaf: # disentangling and routing over the steps within the utterance
     head: mcaf
     streams: {text: [bert, roberta:mask], audio: [wav2vec2, librosa], face: [dinov2]}
     seeds: 5
     lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3
   text: # text alone, which fusion has to beat
     head: gcmn
     streams: {text: [roberta]}
@@ -55,6 +59,8 @@ runs:
     window: {text: 2}
     seeds: 5
     lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3
 
 # A base run and what varies, into ablations/<name>. `sentifuse add-ablations` adds the papers' own.
 ablations: {}

@@ -5,17 +5,18 @@ import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sentifuse import __version__
 from sentifuse.errors import SentifuseError
+from sentifuse.pipeline.settings import WHISPER
 from sentifuse.workspace.paths import Workspace
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 stage = typer.Typer(no_args_is_help=True, help="Run one stage. `dvc repro` calls these.")
-store = typer.Typer(no_args_is_help=True, help="List, verify and clean up the cached features.")
+store = typer.Typer(no_args_is_help=True, help="List, verify, clean up, import and export the cached features.")
 app.add_typer(store, name="store")
 app.add_typer(stage, name="stage")
 
@@ -23,7 +24,17 @@ Dataset = StrEnum("Dataset", ["mosi", "mosei", "sims"])
 Preset = StrEnum("Preset", ["light", "paper", "best"])
 Study = StrEnum("Study", ["cagmamba", "mcaf", "robustness", "baselines"])
 Stores = Annotated[Path | None, typer.Argument(help="A store, or a folder of them. By default, the workspace's.")]
-Protocol = StrEnum("Protocol", ["mosi", "sims"])
+Protocol = StrEnum("Protocol", ["mosi", "sims", "plain"])
+Side = StrEnum("Side", ["left", "right"])
+Media = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of clips.")]
+Language = Annotated[str | None, typer.Option(metavar="CODE", help="Such as en, de or zh. By default, it is detected.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="The column for dialogue, turn, text, label, split, media, start, end, speaker, channel or side.",
+    ),
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -39,31 +50,166 @@ def root(
     """Multimodal sentiment research from cached features. Start with `init`, then run `dvc repro`."""
 
 
+def _pairs(flag: str, options: list[str] | None, example: str) -> dict[str, str]:
+    if malformed := [option for option in options or [] if "=" not in option]:
+        raise SentifuseError(f"{flag} {malformed[0]}: write it with an equals sign, such as {example}.")
+    return dict(option.split("=", 1) for option in options or [])
+
+
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the workspace.")],
-    labels: Annotated[Path, typer.Option(metavar="FILE", help="The label table, with a row for each utterance.")],
-    media: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of clips.")] = None,
+    labels: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The label table, with a row for each utterance. Or once for each split."),
+    ] = None,
+    from_mmsa: Annotated[
+        Path | None, typer.Option(metavar="PICKLE", help="A feature file of the MMSA toolkit, in place of --labels.")
+    ] = None,
+    media: Media = None,
     table: Annotated[
         list[str] | None, typer.Option(metavar="STREAM:NAME=FILE", help="Ready-made audio, face or text features.")
     ] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ROLE=NAME", help="The column for dialogue, turn, text, label, split, media or speaker."),
-    ] = None,
+    column: Columns = None,
     dataset: Annotated[
         Dataset | None, typer.Option(case_sensitive=False, help="A benchmark, for its protocol.")
     ] = None,
     preset: Annotated[Preset, typer.Option(case_sensitive=False, help="Which encoders and schedules.")] = Preset.light,
+    language: Language = None,
+    label_range: Annotated[
+        tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="Refuse labels outside these.")
+    ] = None,
+    channel: Annotated[str | None, typer.Option(help="Hear only this one: left, right or a number from 1.")] = None,
+    side: Annotated[Side | None, typer.Option(case_sensitive=False, help="Which of several faces to follow.")] = None,
 ) -> None:
     """Make a workspace in which `dvc repro` works at once."""
-    from sentifuse.workspace.init import init_workspace
+    from sentifuse.workspace.init import init_from_mmsa, init_workspace
 
-    if malformed := [option for option in column or [] if "=" not in option]:
-        raise SentifuseError(f"--column {malformed[0]}: write ROLE=NAME, such as label=valence.")
-    columns = dict(option.split("=", 1) for option in column or [])
-    notes = init_workspace(folder, labels, media, table or [], columns, dataset and dataset.value, preset.value)
-    print(*notes, f"Next: cd {shlex.quote(str(folder))} && dvc repro", sep="\n")
+    if bool(labels) == bool(from_mmsa):
+        raise SentifuseError("Give either --labels FILE or --from-mmsa PICKLE.")
+    given = {
+        "range": label_range and list(label_range),
+        "channel": channel and channel.lower(),
+        "side": side and side.value,
+    }
+    options: dict[str, Any] = {
+        "media": media,
+        "tables": table or [],
+        "columns": _pairs("--column", column, "label=valence"),
+        "dataset": dataset and dataset.value,
+        "preset": preset.value,
+        "language": language and language.lower(),
+        "given": {key: value for key, value in given.items() if value},
+    }
+    notes = (
+        init_from_mmsa(folder, from_mmsa, **options) if from_mmsa else init_workspace(folder, labels or [], **options)
+    )
+    print(*notes, f"Next: cd {shlex.quote(str(folder))} && sentifuse audit && dvc repro", sep="\n")
+
+
+@app.command()
+def audit(as_json: Annotated[bool, typer.Option("--json", help="Print every case as JSON.")] = False) -> None:
+    """Show the corpus and what is wrong with it. This needs no encoder."""
+    from sentifuse.workspace.auditing import audit_corpus
+    from sentifuse.workspace.corpus import Corpus
+    from sentifuse.workspace.params import read_params
+
+    params = read_params((workspace := Workspace.enter()).params)
+    found = audit_corpus(Corpus(workspace, params.dataset), params)
+    print(json.dumps(vars(found)) if as_json else "\n".join(found.lines(most_cases=10)))
+
+
+@app.command()
+def transcribe(
+    table: Annotated[Path | None, typer.Argument(help="A label table. By default, the workspace's.")] = None,
+    media: Media = None,
+    column: Columns = None,
+    model: Annotated[str, typer.Option(help="A Whisper model on the Hugging Face hub, or a folder.")] = WHISPER,
+    language: Language = None,
+) -> None:
+    """Fill the empty transcripts in with Whisper. After an interruption, run it again to go on."""
+    from sentifuse.workspace.transcribing import transcribe_table, transcribe_workspace
+
+    if table:
+        notes = transcribe_table(
+            table, media or table.parent, _pairs("--column", column, "text=words"), model, language
+        )
+    elif media or column:
+        raise SentifuseError("--media and --column go with a table. A workspace has its own in params.yaml.")
+    else:
+        notes = transcribe_workspace(Workspace.enter(), model, language)
+    print(*notes, sep="\n")
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, typer.Argument(help="A trained run's folder, such as runs/gcmn.")],
+    source: Annotated[Path | None, typer.Argument(metavar="CLIP_OR_TABLE", help="None, for plain text.")] = None,
+    text: Annotated[str | None, typer.Option(help="The clip's transcript, or a text by itself.")] = None,
+    media: Media = None,
+    column: Columns = None,
+    table: Annotated[
+        list[str] | None, typer.Option(metavar="FEATURE=FILE", help="These rows' ready-made features.")
+    ] = None,
+    encoder: Annotated[
+        list[str] | None, typer.Option(metavar="FEATURE=DIR", help="Where a model that was a folder lies now.")
+    ] = None,
+    whisper: Annotated[str, typer.Option(help="Transcribes clips with no transcript. '' masks their text.")] = WHISPER,
+    language: Language = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write every seed's predictions as CSV.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the predictions as JSON, and nothing else.")] = False,
+) -> None:
+    """Predict the sentiment of a clip, a table of clips or a text. Labels in a table are scored."""
+    from sentifuse.fusion.predictions import write_predictions
+    from sentifuse.workspace.predicting import Predictor, remarks
+
+    if output and output.exists():
+        raise SentifuseError(f"{output} exists already. Remove it, or name another file.")
+    predictor = Predictor(run, _pairs("--encoder", encoder, "roberta=my-model"), whisper, language, cluster=True)
+    tables = {name.rpartition(":")[2]: path for name, path in _pairs("--table", table, "units=units.csv").items()}
+    results = predictor(source, text, media, tables, _pairs("--column", column, "text=words"))
+    if output:
+        write_predictions(output, (row for result in results for row in result.by_seed()))
+    if as_json:
+        print(json.dumps([vars(result) for result in results]))
+    else:
+        print("\n".join(f"{result.prediction:+.3f}  {result.id}  {result.text}".rstrip() for result in results))
+    for line in remarks(results, predictor.run.dataset.protocol):
+        print(line, file=sys.stderr)
+
+
+@app.command()
+def probe(
+    feature: Annotated[str, typer.Argument(help="A text, speech or face feature in params.yaml.")],
+    folds: Annotated[int, typer.Option(help="Cross-validate, in place of the validation split.")] = 0,
+    group: Annotated[str, typer.Option(help="What no two folds share: dialogue or speaker.")] = "dialogue",
+) -> None:
+    """Score a ridge head on each layer of a feature's encoder, and plot the scores."""
+    from sentifuse.workspace.probing import probe_layers
+
+    for line in probe_layers(Workspace.enter(), feature, folds, group):
+        print(line, flush=True)
+
+
+@app.command()
+def search(
+    run: Annotated[str, typer.Argument(help="A name under `runs` in params.yaml.")],
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUES", help="Such as lr=0.0001:0.01 or model.layers=1,2,3.")
+    ] = None,
+    trials: Annotated[int, typer.Option(min=1, help="How many settings to try, the run's own first.")] = 20,
+    seeds: Annotated[int, typer.Option(min=1, help="For each trial.")] = 2,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate. By default, as the run does.")] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Write the best settings to params.yaml.")] = False,
+) -> None:
+    """Search a run's settings for the lowest validation MAE. The test split takes no part."""
+    from sentifuse.workspace.searching import search_run
+
+    scoring = {"seeds": seeds} | ({} if folds is None else {"folds": folds})
+    for line in search_run(Workspace.enter(), run, vary or [], trials, scoring, apply):
+        print(line, flush=True)
 
 
 @app.command()
@@ -86,13 +232,15 @@ def train(run: Annotated[str, typer.Argument(help="A name under `runs` in params
 def score(
     predictions: Annotated[Path, typer.Argument(help="A table with the columns id, split, seed, label, prediction.")],
     protocol: Annotated[Protocol, typer.Option(case_sensitive=False, help="mosi also serves MOSEI.")] = Protocol.mosi,
+    ensemble: Annotated[bool, typer.Option("--ensemble", help="Score the mean of the seeds' predictions.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the means as JSON, and nothing else.")] = False,
 ) -> None:
     """Score the test rows of a table of predictions, averaged over seeds."""
-    from sentifuse.fusion.predictions import read_predictions, summarise
+    from sentifuse.fusion.predictions import averaged, read_predictions, summarise
     from sentifuse.report.scores import TITLES, format_score
 
-    if not (scores := summarise(read_predictions(predictions), "test", protocol.value)):
+    rows = read_predictions(predictions)
+    if not (scores := summarise(averaged(rows) if ensemble else rows, "test", protocol.value)):
         raise SentifuseError(
             f"{predictions} has no labelled test row. Write 'test' in the split column of those to score."
         )
@@ -138,6 +286,30 @@ def gc(
     if lines and (yes or typer.confirm("Remove these?", abort=True)):
         collect(workspace, garbage)
         print("Removed. DVC's own cache keeps its copies until you run `dvc gc --workspace`.")
+
+
+@store.command("import")
+def import_(
+    source: Annotated[Path, typer.Argument(help="An MMSA feature pickle, or a folder of OpenFace's tables.")],
+    name: Annotated[str | None, typer.Option(help="The feature's name. By default, mmsa_<stream> or openface.")] = None,
+) -> None:
+    """Add features that were made elsewhere to the workspace."""
+    from sentifuse.workspace.importing import import_features
+
+    source = source.absolute()
+    print(*import_features(Workspace.enter(), source, name), "Next: dvc repro", sep="\n")
+
+
+@store.command()
+def export(
+    pickle: Annotated[Path, typer.Argument(help="The file to write.")],
+    run: Annotated[str | None, typer.Option(help="Whose streams. By default, those of mcaf.")] = None,
+) -> None:
+    """Write a run's features as a pickle that the MMSA toolkit trains on."""
+    from sentifuse.workspace.exporting import export_pickle
+
+    pickle = pickle.absolute()
+    print(*export_pickle(Workspace.enter(), pickle, run), sep="\n")
 
 
 @stage.command()

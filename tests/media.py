@@ -11,6 +11,7 @@ import transformers
 DEMO = Path(__file__).parents[1] / "demo"
 FACE_CLIP = DEMO / "clips" / "synthetic01" / "1.mp4"
 WORDS = "it was good bad very not the film i liked hated fine a b c . ,".split()  # noqa: SIM905
+CODECS = {".wav": "pcm_s16le", ".flac": "flac", ".mp3": "libmp3lame", ".ogg": "libopus"}
 TINY = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
 
 
@@ -30,7 +31,7 @@ def write_clip(path, sound=None, frames=None, rate=16_000, fps=4, rotation=0):
         if sound is not None:
             sound = np.atleast_2d(sound)
             layout = "mono" if len(sound) == 1 else "stereo"
-            audio = clip.add_stream("pcm_s16le" if path.suffix == ".wav" else "aac", rate=rate, layout=layout)
+            audio = clip.add_stream(CODECS.get(path.suffix, "aac"), rate=rate, layout=layout)
             frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound), format="fltp", layout=layout)
             frame.sample_rate, frame.pts, frame.time_base = rate, 0, Fraction(1, rate)
             clip.mux([*audio.encode(frame), *audio.encode()])

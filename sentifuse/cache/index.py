@@ -26,9 +26,12 @@ class Index:
         return set(self.rows.values()).union(*(keys.values() for keys in self.joined.values()))
 
     def write(self, path: Path) -> None:
+        write_file(path, self.as_bytes())
+
+    def as_bytes(self) -> bytes:
         entries = {"format_version": FORMAT_VERSION, **vars(self), "recipe": asdict(self.recipe)}
         body = json.dumps(entries, indent=1, ensure_ascii=False).removesuffix("\n}").encode()
-        write_file(path, body + TRAILER.format(zlib.crc32(body)).encode())
+        return body + TRAILER.format(zlib.crc32(body)).encode()
 
     @classmethod
     def read(cls, path: Path) -> "Index":

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sentifuse.cache.index import Index
-from sentifuse.cache.shards import Array, Block, DamagedFile, Shard, checksum
+from sentifuse.cache.shards import Array, Block, DamagedFile, Shard, Views, checksum
 from sentifuse.errors import SentifuseError, suggest
 from sentifuse.files import link
 
@@ -97,6 +97,10 @@ class Store:
             )
         shards, numbers = self._contents
         return Rows(self.index.joined[joined] if joined else self.index.rows, numbers, [s.blocks[view] for s in shards])
+
+    def find(self, keys: Collection[str]) -> Iterator[dict[str, Views]]:
+        """Those of these keys' rows that it holds, a shard at a time."""
+        return filter(None, (shard.rows(keys) for shard in self._contents[0]))
 
     def verify(self) -> list[str]:
         """What is wrong, by the full hash of every shard. Empty if nothing is."""

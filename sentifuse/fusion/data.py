@@ -45,7 +45,7 @@ def choose_sources(names: Sequence[str], stores: Mapping[str, Store], axis: str)
     sources = []
     for name in names:
         feature, _, view = name.partition(":")
-        stored = stores[feature].index.views
+        stored = [view for view in stores[feature].index.views if "@" not in view]  # one layer has to be named
         suitable = [v for v in stored if (v == SEQUENCE) == (axis == "steps")]
         sources += [Source(feature, v) for v in ([view] if view else suitable or stored)]
     return sources
@@ -74,6 +74,8 @@ class Data:
 
         self._sources = {s: choose_sources(run.streams[s], stores, run.model.axis) for s in STREAMS if s in run.streams}
         self._rows = {s: stores[s.feature].rows(s.view) for own in self._sources.values() for s in own}
+        for source, rows in self._rows.items() if scalings else ():
+            rows.width = len(self.scalings[str(source)].centre)  # a feature that none of these rows has can't tell
         self.widths: dict[str, int] = {
             name: sum(self._rows[s].width for s in own) for name, own in self._sources.items()
         }
@@ -133,7 +135,7 @@ class Data:
         column = 0
         for source in self._sources[stream]:
             rows = self._stores[source.feature].rows(source.view, joined)
-            part = into[:, column : (column := column + rows.width)]
+            part = into[:, column : (column := column + self._rows[source].width)]
             for position, id_ in enumerate(self.ids):
                 if id_ in rows:
                     part[position] = layouts.mean_of_steps(rows[id_])

@@ -18,7 +18,7 @@ from sentifuse.fusion.data import Data, Positions
 from sentifuse.fusion.heads.ridge import Ridge
 from sentifuse.fusion.metrics import score
 from sentifuse.fusion.settings import RidgeSettings
-from sentifuse.fusion.trainer import PREDICTION_BATCH
+from sentifuse.fusion.trainer import PREDICTION_BATCH, evenly
 
 MOST_ROWS = 1500  # of a split, evenly spaced: enough for a figure or a probe
 TIMED_ROWS, TIMINGS = 64, 7
@@ -33,7 +33,7 @@ def gather_insights(heads: Sequence[nn.Module], data: Data, split: str) -> dict[
     classes    (seeds, rows, 3), the probabilities of negative, neutral and positive
     * factor   (seeds,), the correlation with the label of a ridge probe on it, fitted on the training split
     """
-    rows = {name: own[:: max(1, -(-len(own) // MOST_ROWS))] for name, own in data.labelled.items()}
+    rows = {name: evenly(own, MOST_ROWS) for name, own in data.labelled.items()}
     by_seed: dict[str, list[Any]] = defaultdict(list)
     for head in heads:
         found = _insights(head, data, rows[split])

@@ -97,4 +97,4 @@ def _regression(labels: Values, predictions: Values, weights: Weights) -> Scores
     }
 
 
-PROTOCOLS: dict[str, Callable[[Values, Values, Weights], Scores]] = {"mosi": _mosi, "sims": _sims}
+PROTOCOLS: dict[str, Callable[[Values, Values, Weights], Scores]] = {"mosi": _mosi, "sims": _sims, "plain": _regression}

@@ -4,14 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from sentifuse.files import write_file
 from sentifuse.fusion.metrics import score
-from sentifuse.manifests.labels import split_of
-from sentifuse.manifests.tables import format_csv, read_table, unguard
+from sentifuse.manifests.splits import split_of
+from sentifuse.manifests.tables import format_csv, read_table
 
 CROSS_VALIDATED = "cv"  # in the split column: a training or validation row, predicted while its fold was held out
 NEEDS = "A table of predictions needs the columns label and prediction; id, split and seed are optional."
@@ -51,7 +52,7 @@ def read_predictions(path: Path) -> list[Prediction]:
     predictions = []
     lines: dict[tuple[str, str, str], int] = {}
     for row in table.rows:
-        id_, seed = (unguard(row.cells[columns[n]]) if n in columns else "" for n in ("id", "seed"))
+        id_, seed = (row.cells[columns[n]] if n in columns else "" for n in ("id", "seed"))
         label, value = (table.number(row, columns[name]) for name in ("label", "prediction"))
         if not math.isfinite(value) or math.isinf(label):
             raise table.error(row, "the prediction or the label is not a finite number. Correct it, or remove the row.")
@@ -73,3 +74,11 @@ def summarise(predictions: Iterable[Prediction], split: str, protocol: str) -> d
         score([label for label, _ in pairs], [value for _, value in pairs], protocol) for pairs in by_seed.values()
     ]
     return {name: Spread.of([seed[name] for seed in scores]) for name in (scores[0] if scores else ())}
+
+
+def averaged(predictions: Iterable[Prediction]) -> list[Prediction]:
+    """The ensemble of the seeds: one prediction for each utterance. A row with no id stands alone."""
+    seeds: dict[object, list[Prediction]] = defaultdict(list)
+    for number, row in enumerate(predictions):
+        seeds[row.id or number, row.split].append(row)
+    return [rows[0]._replace(seed="", prediction=fmean(row.prediction for row in rows)) for rows in seeds.values()]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 import safetensors.torch
@@ -26,10 +27,11 @@ class Model:
     settings: RunSettings
     scalings: dict[str, Scaling]
     heads: list[nn.Module]  # one for each seed
+    description: dict[str, Any]  # model.json
 
 
 def count_parameters(head: nn.Module) -> dict[str, int]:
-    sizes = {name: weights.numel() for name, weights in head.named_parameters()}
+    sizes = {name.removeprefix("head."): weights.numel() for name, weights in head.named_parameters()}
     return {
         "fusion": sum(n for name, n in sizes.items() if not name.startswith(OUTER_MODULES)),
         "all": sum(sizes.values()),
@@ -37,9 +39,10 @@ def count_parameters(head: nn.Module) -> dict[str, int]:
 
 
 def save_model(
-    folder: Path, settings: RunSettings, data: Data, stores: Mapping[str, Store], fits: Sequence[Fit]
+    folder: Path, settings: RunSettings, data: Data, stores: Mapping[str, Store], fits: Sequence[Fit], **more: Any
 ) -> None:
-    for stale in folder.glob("seed-*.safetensors"):
+    """`more` joins the description."""
+    for stale in folder.glob("*.safetensors"):
         stale.unlink()
     for fit in fits:
         write_file(folder / f"seed-{fit.seed}.safetensors", safetensors.torch.save(fit.head.state_dict()))
@@ -57,7 +60,7 @@ def save_model(
         "best_epochs": [fit.best_epoch for fit in fits],
         "recipes": {name: asdict(stores[name].index.recipe) for name in settings.features},
     }
-    write_json(folder / "model.json", description)
+    write_json(folder / "model.json", description | more)
 
 
 def load_model(folder: Path, head_settings: HeadSettings | None = None) -> Model:
@@ -75,7 +78,8 @@ def load_model(folder: Path, head_settings: HeadSettings | None = None) -> Model
     )
     arrays = safetensors.numpy.load_file(folder / "scaling.safetensors")
     names = {name.rpartition("/")[0] for name in arrays}
-    heads = [settings.model.build(description["widths"]).eval() for _ in range(settings.seeds)]
+    heads = [settings.build(description["widths"]).eval() for _ in range(settings.seeds)]
     for seed, head in enumerate(heads):
         head.load_state_dict(safetensors.torch.load_file(folder / f"seed-{seed}.safetensors"))
-    return Model(settings, {name: Scaling(arrays[f"{name}/centre"], arrays[f"{name}/spread"]) for name in names}, heads)
+    scalings = {name: Scaling(arrays[f"{name}/centre"], arrays[f"{name}/spread"]) for name in names}
+    return Model(settings, scalings, heads, description)

@@ -15,7 +15,7 @@ import torch
 
 from sentifuse.fusion.data import Data
 from sentifuse.fusion.settings import CustomHeadSettings, RunSettings
-from sentifuse.fusion.trainer import Fit, fit
+from sentifuse.fusion.trainer import Fit, fit, linear_path
 from sentifuse.machine import worker_count
 
 _inherited: list[tuple[Data, RunSettings]] = []  # in a worker: what it got from its parent, without a copy
@@ -26,6 +26,8 @@ def fit_seeds(data: Data, run: RunSettings) -> Iterator[Fit]:
     if data.device.type == "cpu":
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # weight decay drives idle weights so near 0 that arithmetic on them crawls
+    if run.has_linear_path:
+        linear_path(data, run.model.axis)  # solved once, before the workers part
     # Forking shares the data for free, but is safe only on Linux and without CUDA.
     can_fork = sys.platform == "linux" and data.device.type == "cpu"
     # A debugger can't follow it either, and a head of the user's own may hold a breakpoint().

@@ -207,6 +207,8 @@ class RunSettings:
     patience: int = 6  # epochs without a lower validation MAE
     loss: Literal["l1", "mse"] = "l1"
     average: float = 1.0  # the weights that are scored are a moving average over about so many epochs; 0 for none
+    stream_dropout: float = 0.0  # the chance that a training row is shown without a stream
+    linear_path: float = 0.0  # the share of the ridge solution that is added to the head's prediction
 
     folds: int = 0  # also score by cross-validation over the training and validation rows
     group: Literal["dialogue", "speaker"] = "dialogue"  # what no two folds share
@@ -216,6 +218,8 @@ class RunSettings:
         for name in ("seeds", "lr", "batch_size", "epochs", "patience", "steps"):
             require(0 < getattr(self, name) < float("inf"), f"{name} must be above 0")
         require(min(self.weight_decay, self.input_decay, self.average) >= 0, "the decays and average must be 0 or more")
+        require(0 <= self.stream_dropout < 1, "stream_dropout must be at least 0 and below 1")
+        require(0 <= self.linear_path <= 1, "linear_path must be from 0 to 1")
         require(all(0 <= turns <= 100 for turns in self.window.values()), "a window must be from 0 to 100 turns")
         require(
             self.model.axis == "turns" or not any(self.window.values()),
@@ -225,6 +229,16 @@ class RunSettings:
         require(self.folds == 0 or self.folds >= 3, "folds must be 3 or more, or 0 for no cross-validation")
         maps = self.model.flatten_maps if isinstance(self.model, MCAFSettings) else 0
         require(maps == 0 or maps >= self.steps, "model.flatten_maps must be at least as large as steps")
+
+    @property
+    def has_linear_path(self) -> bool:
+        return bool(self.linear_path) and not isinstance(self.model, RidgeSettings)
+
+    def build(self, widths: Mapping[str, int]) -> "nn.Module":
+        from sentifuse.fusion.heads.linear import WithLinearPath  # here, since it needs torch
+
+        head = self.model.build(widths)
+        return WithLinearPath(head, widths, self.model.axis, self.linear_path) if self.has_linear_path else head
 
     @property
     def features(self) -> list[str]:

@@ -6,7 +6,8 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -14,12 +15,20 @@ from torch import Tensor, nn
 
 from sentifuse.cache.shards import Array
 from sentifuse.errors import SentifuseError
+from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.data import LABEL, Data, Positions
-from sentifuse.fusion.settings import RunSettings
+from sentifuse.fusion.heads.linear import as_turns
+from sentifuse.fusion.heads.ridge import Ridge
+from sentifuse.fusion.settings import Axis, RidgeSettings, RunSettings
 
 PREDICTION_BATCH = 128
 SORTED_TOGETHER = 8  # batches' worth of shuffled rows that are sorted by length, to save padding
 MAX_GRADIENT_NORM = 1.0
+MOST_LINEAR_ROWS = 3000  # solving for the linear path takes time with the cube of this
+
+
+class Diverged(SentifuseError):
+    """The loss is no longer a number."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +53,12 @@ def default_device() -> torch.device:
 
 def fit(data: Data, run: RunSettings, seed: int) -> Fit:
     started = time.perf_counter()
+    ridge = linear_path(data, run.model.axis) if run.has_linear_path else None
     torch.manual_seed(seed)
     shuffler = np.random.default_rng(seed)
-    head = run.model.build(data.widths).to(data.device)
+    head = run.build(data.widths).to(data.device)
+    if ridge:
+        head.get_submodule("outputs").load_state_dict(ridge.state_dict())
     train, valid = data.labelled["train"], data.labelled["valid"]
     if solve := getattr(head, "solve", None):  # a closed form needs no epochs
         solve(data.batch(train, epoch=0), data.batch(valid, epoch=0))
@@ -67,6 +79,8 @@ def fit(data: Data, run: RunSettings, seed: int) -> Fit:
         total = torch.zeros((), device=data.device)
         for rows in _shuffled_batches(train, data.lengths, run.batch_size, shuffler):
             batch = data.batch(rows, epoch=step / steps_per_epoch)
+            if run.stream_dropout and len(batch.streams) > 1:
+                batch = _without_some_streams(batch, run.stream_dropout)
             output = head(batch)
             if output.prediction.shape != (len(rows),):  # (B, 1) would broadcast against the targets, and train wrongly
                 raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it (B,).")
@@ -85,7 +99,7 @@ def fit(data: Data, run: RunSettings, seed: int) -> Fit:
 
         mae = _mae(scored, data, valid)
         if not math.isfinite(mae + float(total)):
-            raise SentifuseError(f"Training diverged in epoch {epoch} of seed {seed}. Lower `lr` from {run.lr}.")
+            raise Diverged(f"Training diverged in epoch {epoch} of seed {seed}. Lower `lr` from {run.lr}.")
         history.append({"train_loss": float(total) / len(train), "valid_mae": mae})
         if mae < best_mae:
             best_mae, best_epoch, best_state = mae, epoch, copy.deepcopy(scored.state_dict())
@@ -107,6 +121,38 @@ def predict(head: nn.Module, data: Data, rows: Positions) -> Array:
     return data.scalings[LABEL].undo(scaled)
 
 
+@lru_cache(maxsize=1)
+def linear_path(data: Data, axis: Axis) -> Ridge:
+    """It is the same for every seed."""
+
+    def gathered(rows: Positions) -> Batch:
+        rows = evenly(rows, MOST_LINEAR_ROWS)
+        parts = [
+            as_turns(data.batch(part, epoch=0), axis)
+            for part in np.array_split(rows, 1 + len(rows) // PREDICTION_BATCH)
+        ]
+        streams = {name: torch.cat([part.streams[name] for part in parts]) for name in data.widths}
+        masks = {name: torch.cat([part.masks[name] for part in parts]) for name in data.widths}
+        return replace(parts[0], streams=streams, masks=masks, targets=data.targets[rows])
+
+    ridge = Ridge(data.widths, RidgeSettings()).to(data.device)
+    ridge.solve(gathered(data.labelled["train"]), gathered(data.labelled["valid"]))
+    return ridge
+
+
+def evenly(rows: Positions, most: int) -> Positions:
+    return rows[:: max(1, math.ceil(len(rows) / most))]
+
+
+def _without_some_streams(batch: Batch, chance: float) -> Batch:
+    """So that a head knows what to do when one is absent. A row is never left with none."""
+    present = torch.stack([mask.any(dim=1) for mask in batch.masks.values()])  # (S, B)
+    kept = present & (torch.rand(present.shape, device=present.device) >= chance)
+    kept |= ~kept.any(dim=0)
+    masks = {name: mask & rows[:, None] for (name, mask), rows in zip(batch.masks.items(), kept, strict=True)}
+    return replace(batch, streams={name: x * masks[name][..., None] for name, x in batch.streams.items()}, masks=masks)
+
+
 def _optimiser(head: nn.Module, run: RunSettings) -> torch.optim.Optimizer:
     """The layers that read the wide features are what overfits, so they decay hard, as in ridge regression.
 
@@ -114,7 +160,7 @@ def _optimiser(head: nn.Module, run: RunSettings) -> torch.optim.Optimizer:
     """
     groups: dict[float, list[Tensor]] = defaultdict(list)
     for name, weights in head.named_parameters():
-        decay = run.input_decay if name.startswith("inputs.") else run.weight_decay
+        decay = run.input_decay if name.removeprefix("head.").startswith("inputs.") else run.weight_decay
         groups[decay if weights.ndim > 1 else 0.0].append(weights)
     return torch.optim.AdamW([{"params": p, "weight_decay": d} for d, p in groups.items()], lr=run.lr, fused=True)
 

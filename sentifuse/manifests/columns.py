@@ -12,13 +12,19 @@ USUAL_NAMES = {
     "text": ("text", "transcript", "transcription", "utterance", "sentence"),
     "label": ("label", "sentiment", "score"),
     "split": ("mode", "split", "partition", "subset", "set"),
-    "media": ("media", "file", "filename", "file_name", "path", "file_path", "clip", "video", "audio"),
-    "speaker": (),  # used only when asked for
+    "media": ("media", "file", "filename", "file_name", "path", "file_path", "clip", "video", "audio", "recording"),
+    "start": ("start", "start_time", "starttime", "begin", "onset"),
+    "end": ("end", "end_time", "endtime", "stop", "offset"),
+    # These are used only when asked for.
+    "speaker": (),
+    "channel": (),
+    "side": (),
 }
 
 
 def names_for(role: str, chosen: Mapping[str, str]) -> tuple[str, ...]:
-    return (column_name(chosen[role]),) if role in chosen else USUAL_NAMES[role]
+    """A role that is chosen to have the name '' has no column."""
+    return tuple(filter(None, [column_name(chosen[role])])) if role in chosen else USUAL_NAMES[role]
 
 
 def check_roles(chosen: Mapping[str, str]) -> None:
@@ -41,11 +47,15 @@ def find_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of each role's column: the one that the user chose, or one with a usual name."""
     roles: dict[str, int] = {}
     for role, name in chosen.items():
+        if not name:
+            continue
         if (column := find_column(table, names_for(role, chosen))) is None:
             raise SentifuseError(f"{table.path} has no column '{name}'. {suggest(name, table.header)}")
         roles[role] = column
     taken = {table.header[column] for column in roles.values()}
     for role, names in USUAL_NAMES.items():
-        if role not in roles and (column := find_column(table, tuple(n for n in names if n not in taken))) is not None:
+        if role not in chosen and (column := find_column(table, tuple(n for n in names if n not in taken))) is not None:
             roles[role] = column
+    if not {"dialogue", "media"} & roles.keys() and "id" in table.header and "id" not in taken:
+        roles["dialogue"] = table.header.index("id")
     return roles

@@ -1,78 +1,178 @@
 """Reading a label table into a manifest."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.casing import normalise_case
 from sentifuse.manifests.columns import USUAL_NAMES, check_roles, find_roles, names_for
 from sentifuse.manifests.ids import plain_id
-from sentifuse.manifests.tables import Row, Table, read_table
-from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
+from sentifuse.manifests.joining import join_tables
+from sentifuse.manifests.splits import Splitter, split_of
+from sentifuse.manifests.tables import NoHeader, Row, Table, read_tables
+from sentifuse.manifests.utterances import Manifest, Utterance
 
-SPLIT_NAMES = {"training": "train", "val": "valid", "validation": "valid", "dev": "valid", "testing": "test"}
-PLAIN_QUOTES = str.maketrans(
-    "‘’“”", "''\"\""
-)  # a word processor curls them, and encoders know the straight ones better
+WORDS = {"negative": -1.0, "neg": -1.0, "neutral": 0.0, "neu": 0.0, "positive": 1.0, "pos": 1.0}
+CHANNELS = {"": 0, "mixed": 0, "left": 1, "l": 1, "right": 2, "r": 2} | {str(n): n for n in range(1, 65)}
+SIDES = {"": "", "largest": "", "left": "left", "l": "left", "right": "right", "r": "right"}
+# A word processor curls them, and encoders know the straight ones better.
+PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 NEEDS = (
-    "A label table needs the columns label and split (or mode), with video_id and clip_id or a column named file. "
+    "A label table needs the column label, with text, video_id and clip_id, or file. "
     "Name other columns with --column ROLE=NAME, or under dataset.columns in params.yaml."
 )
 
 
-def read_labels(path: Path | str, columns: Mapping[str, str] | None = None) -> Manifest:
+def read_labels(path: Path | str, columns: Mapping[str, str] | None = None, split_seed: int | None = None) -> Manifest:
     """`columns` maps a role to its column, for those with an unusual name."""
-    chosen = columns or {}
+    return LabelTable(read_label_table([Path(path)], columns or {}), columns or {}).labelled().manifest(split_seed)
+
+
+def read_label_table(paths: Sequence[Path], chosen: Mapping[str, str]) -> Table:
+    """The header is the first line that names two roles. Failing that, the first that names the text or the file."""
     check_roles(chosen)
 
     def is_header(names: list[str]) -> bool:
-        return sum(not set(names).isdisjoint(names_for(role, chosen)) for role in USUAL_NAMES) >= 2
+        found = (not set(names).isdisjoint(names_for(role, chosen) + usual) for role, usual in USUAL_NAMES.items())
+        return sum(found) >= 2
 
-    table = read_table(Path(path), is_header, NEEDS)
-    roles = find_roles(table, chosen)
-    for needed in (["label"], ["split"], ["dialogue", "media"]):
-        if not any(role in roles for role in needed):
-            found = ", ".join(table.header)
-            raise SentifuseError(f"{path} has no {' or '.join(needed)} column among {found}. {NEEDS}")
+    def names_content(names: list[str]) -> bool:
+        return not {*names_for("text", chosen), *names_for("media", chosen)}.isdisjoint(names)
 
-    utterances = []
-    lines: dict[str, int] = {}
-    turns_so_far: dict[str, int] = {}
-    for row in table.rows:
-        utterance = _utterance(table, row, roles, turns_so_far)
-        if lines.setdefault(utterance.id, row.line) != row.line:
-            raise table.error(row, f"{utterance.id} is also on line {lines[utterance.id]}. Remove or renumber one.")
-        utterances.append(utterance)
-    return Manifest(utterances)
+    def tables_of(path: Path) -> list[Table]:
+        try:
+            return read_tables(path, is_header, NEEDS)
+        except NoHeader:
+            return read_tables(path, names_content, NEEDS)
+
+    return join_tables([table for path in paths for table in tables_of(path)], chosen)
 
 
-def split_of(table: Table, row: Row, column: int) -> str:
-    cell = row.cells[column]
-    if (split := SPLIT_NAMES.get(cell.casefold(), cell.casefold())) not in SPLITS:
-        raise table.error(
-            row,
-            f"'{cell}' in column '{table.header[column]}' is not a split. Write train, valid or test, "
-            f"and put quotes around a cell that holds '{table.separator}'.",
+def clean_text(text: str) -> str:
+    return normalise_case(" ".join(text.translate(PLAIN_QUOTES).split()))
+
+
+class LabelTable:
+    """A table's utterances, in the order of its rows, and with the split '' where it gives none."""
+
+    def __init__(self, table: Table, chosen: Mapping[str, str]) -> None:
+        self.table, self.roles = table, find_roles(table, chosen)
+        if not {"dialogue", "media", "text"} & self.roles.keys():
+            raise self._lacks("dialogue, media or text")
+        self._turns: Counter[str] = Counter()
+        self._kinds: dict[bool, Row] = {}  # the first row whose label is a word, and the first whose label is a number
+        self.utterances = [self._utterance(row) for row in table.rows]
+        first: dict[str, Row] = {}
+        for utterance, row in zip(self.utterances, table.rows, strict=True):
+            if (other := first.setdefault(utterance.id, row)) is not row:
+                place = f"line {other.line}" + f" of {other.source}" * (other.source != row.source)
+                raise table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
+
+    def labelled(self, within: tuple[float, float] | None = None) -> "LabelTable":
+        """Itself, once it is seen to have a label column, and no label out of this range."""
+        if "label" not in self.roles:
+            raise self._lacks("label")
+        for utterance, row in zip(self.utterances, self.table.rows, strict=True):
+            if within and utterance.label is not None and not within[0] <= utterance.label <= within[1]:
+                raise self.table.error(
+                    row,
+                    f"the label {utterance.label:g} is outside {within[0]:g} to {within[1]:g}. "
+                    "Correct it, or the range: --range, or dataset.range in params.yaml.",
+                )
+        return self
+
+    @property
+    def grouped_by(self) -> str:
+        return next(role for role in ("speaker", "dialogue", "media", "text") if role in self.roles)
+
+    def splitter(self) -> Splitter:
+        field = "dialogue" if self.grouped_by == "media" else self.grouped_by
+        return Splitter(self.utterances, [getattr(u, field) or u.dialogue for u in self.utterances])
+
+    def manifest(self, split_seed: int | None = None) -> Manifest:
+        return Manifest(self.splitter().split(split_seed))
+
+    def _lacks(self, role: str) -> SentifuseError:
+        return SentifuseError(f"{self.table.source} has no {role} column among {', '.join(self.table.header)}. {NEEDS}")
+
+    def _utterance(self, row: Row) -> Utterance:
+        cells = {role: row.cells[column] for role, column in self.roles.items()}
+        media, label, (start, end) = cells.get("media", "").replace("\\", "/"), self._label(row), self._times(row)
+        needs_split = "split" in cells and (cells["split"] or label is not None)
+        utterance = Utterance(
+            *self._id(row, cells, media, start),
+            split_of(self.table, row, self.roles["split"]) if needs_split else "",
+            label,
+            clean_text(cells.get("text", "")),
+            media,
+            plain_id(cells.get("speaker", "")),
+            start,
+            end,
         )
-    return split
+        for role, known, usual in (
+            ("channel", CHANNELS, "left, right or a number from 1"),
+            ("side", SIDES, "left or right"),
+        ):
+            if role in cells:
+                if (value := known.get(plain_id(cells[role].casefold()))) is None:
+                    raise self.table.error(row, f"'{cells[role]}' is not a {role}. Write {usual}, or leave it empty.")
+                utterance = replace(utterance, **{role: value})  # type: ignore[arg-type]
+        return utterance
 
+    def _id(self, row: Row, cells: Mapping[str, str], media: str, start: float | None) -> tuple[str, str]:
+        """With no dialogue column, a file is a dialogue; with no file either, each row is one.
 
-def _utterance(table: Table, row: Row, roles: dict[str, int], turns_so_far: dict[str, int]) -> Utterance:
-    cells = {role: row.cells[column] for role, column in roles.items()}
-    cells |= {role: plain_id(cells[role]) for role in ("dialogue", "turn") if role in cells}
-    media = cells.get("media", "").replace("\\", "/")
-    # With no dialogue column each clip stands alone; with no turn column the rows are in the order of the turns.
-    dialogue = cells.get("dialogue", media.removesuffix(PurePosixPath(media).suffix))
-    turns_so_far[dialogue] = turns_so_far.get(dialogue, 0) + 1
-    turn = cells.get("turn", str(turns_so_far[dialogue]) if "dialogue" in roles else "1")
-    if not dialogue or not turn:
-        empty = roles["turn"] if dialogue else roles.get("dialogue", roles.get("media", 0))
-        raise table.error(row, f"'{table.header[empty]}' is empty. Fill it in, or remove the row.")
+        With no turn column, a turn is named by its start in milliseconds, or else counted.
+        """
+        if "dialogue" in cells:
+            dialogue = plain_id(cells["dialogue"])
+        elif "media" in cells:
+            dialogue = media.removesuffix(PurePosixPath(media).suffix)
+        else:
+            dialogue = str(len(self._turns) + 1)
+        self._turns[dialogue] += 1
+        if "turn" in cells:
+            turn = plain_id(cells["turn"])
+        elif self.table.header[self.roles.get("dialogue", 0)] == "id" and "/" in dialogue.replace("$_$", "/"):
+            dialogue, _, turn = dialogue.replace("$_$", "/").rpartition("/")
+        elif start is not None:
+            turn = str(round(1000 * start))
+        else:
+            turn = str(self._turns[dialogue]) if "dialogue" in cells else "1"
+        if not dialogue or not turn:
+            empty = self.roles.get("turn", 0) if dialogue else self.roles.get("dialogue", self.roles.get("media", 0))
+            raise self.table.error(row, f"'{self.table.header[empty]}' is empty. Fill it in, or remove the row.")
+        return dialogue, turn
 
-    split = split_of(table, row, roles["split"])
-    label = table.number(row, roles["label"])
-    if math.isinf(label):
-        raise table.error(row, f"the label '{cells['label']}' is not finite. Correct it, or leave it empty.")
-    text = normalise_case(" ".join(cells.get("text", "").translate(PLAIN_QUOTES).split()))
-    return Utterance(dialogue, turn, split, None if math.isnan(label) else label, text, media, cells.get("speaker", ""))
+    def _label(self, row: Row) -> float | None:
+        if "label" not in self.roles:
+            return None
+        cell = row.cells[self.roles["label"]]
+        label = WORDS[cell.casefold()] if cell.casefold() in WORDS else self.table.number(row, self.roles["label"])
+        if math.isinf(label):
+            raise self.table.error(row, f"the label '{cell}' is not finite. Correct it, or leave it empty.")
+        if math.isnan(label):
+            return None
+        self._kinds.setdefault(cell.casefold() in WORDS, row)
+        if len(self._kinds) > 1:
+            word, number = (self._kinds[is_word].line for is_word in (True, False))
+            raise self.table.error(
+                row, f"the label on line {word} is a word, and that on line {number} a number. Write all in one way."
+            )
+        return label
+
+    def _times(self, row: Row) -> tuple[float | None, float | None]:
+        if not {"start", "end"} <= self.roles.keys():
+            return None, None
+        start, end = (self.table.seconds(row, self.roles[role]) for role in ("start", "end"))
+        if math.isnan(start) and math.isnan(end):
+            return None, None
+        if not 0 <= start < end < math.inf:
+            cells = " to ".join(f"'{row.cells[self.roles[role]]}'" for role in ("start", "end"))
+            raise self.table.error(
+                row, f"{cells} is no stretch of time. Correct it, or ignore the times with --column start="
+            )
+        return start, end

@@ -12,7 +12,7 @@ UNSEEN = "unseen"  # a row that keeps its place in the dialogue, but is neither 
 ORDER = (*SPLITS, UNSEEN)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Utterance:
     dialogue: str
     turn: str
@@ -21,6 +21,10 @@ class Utterance:
     text: str = ""
     media: str = ""  # the clip's file, where the table names it
     speaker: str = ""
+    start: float | None = None  # in seconds, within a longer recording
+    end: float | None = None
+    channel: int = 0  # of the sound, counted from 1. 0 is their mean
+    side: str = ""  # left or right: which of several faces to follow
 
     @property
     def id(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from filelock import FileLock
 
 from sentifuse.cache.shards import Array, Views
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.decoding import read_audio
 from sentifuse.pipeline.pooling import pool
 from sentifuse.pipeline.settings import AcousticSettings
@@ -87,7 +88,7 @@ class Acoustics:
         with FileLock(COMPILE_LOCK):
             self._steps(np.zeros(FRAME, dtype=np.float32))
 
-    def read(self, turns: Sequence[Path]) -> Array:
+    def read(self, turns: Sequence[Clip]) -> Array:
         return read_audio(turns, SAMPLE_RATE)
 
     def encode(self, inputs: Sequence[Array]) -> list[Views]:

@@ -28,7 +28,7 @@ class CustomExtractor:
         elif self.settings.reads == "audio":
             content = read_audio(turns, SAMPLE_RATE)
         else:
-            content = (frame for path in turns for frame in read_frames(path, self.settings.rate, MOST_LINES))
+            content = (frame for clip in turns for frame in read_frames(clip, self.settings.rate, MOST_LINES))
         steps = np.atleast_2d(np.asarray(self.extractor(content), dtype=np.float32))
         if steps.ndim > 2:
             raise SentifuseError(

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -11,33 +13,35 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from sentifuse.cache.shards import Array
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.settings import Unreadable
 
 MAX_SECONDS = 30 * 60
-TOO_LONG = f"longer than {MAX_SECONDS // 60} minutes; cut it into utterances"
+TOO_LONG = f"longer than {MAX_SECONDS // 60} minutes; give its utterances start and end times"
+OVERRUN_SECONDS = 1.0  # by which an end time may pass the end of its recording
+SEEK_LEADS = (1, 15, math.inf)  # seconds
 
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
 
 
-def read_audio(paths: Sequence[Path], sample_rate: int) -> Array:
-    """The clips' sound, one after the other, with the channels averaged."""
-    return np.concatenate([_waveform(path, sample_rate) for path in paths])
+def read_audio(clips: Sequence[Clip], sample_rate: int) -> Array:
+    """The clips' sound, one after the other: the channel that each names, or the mean of all."""
+    return np.concatenate([_waveform(clip, sample_rate) for clip in clips])
 
 
-def read_frames(path: Path, rate: float, max_side: int) -> Iterator[Image]:
+def read_frames(clip: Clip, rate: float, max_side: int) -> Iterator[Image]:
     """Upright frames, `rate` a second by their timestamps, with the shorter side at most `max_side`."""
-    with _open(path) as clip:
-        if not (videos := _videos(clip)):
+    with _open(clip.path) as file:
+        if not (videos := _videos(file)):
             raise Unreadable("no video track")
         stream = videos[0]
         stream.codec_context.thread_count = 1  # the workers already fill the cores
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
         start, next_tick = None, 0
-        for number, frame in enumerate(clip.decode(stream)):
-            time = frame.time if frame.time is not None else number / float(stream.guessed_rate or 25)
+        for time, frame in _timed_frames(file, stream, clip):
+            if clip.start is not None and time < clip.start:
+                continue
             start = time if start is None else start
-            if time - start > MAX_SECONDS:
-                raise Unreadable(TOO_LONG)
             if (tick := math.floor((time - start) * rate + 1e-6)) < next_tick:
                 continue
             next_tick = tick + 1
@@ -46,7 +50,13 @@ def read_frames(path: Path, rate: float, max_side: int) -> Iterator[Image]:
             image = frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA")
             yield np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), dtype=np.uint8)
         if start is None:
-            raise Unreadable("the video track is empty")
+            raise Unreadable("the video track is empty" if clip.start is None else "no frame between its times")
+
+
+def stated_seconds(path: Path) -> float:
+    """How long the file says that it is, or 0."""
+    with _open(path) as file:
+        return (file.duration or 0) / av.time_base
 
 
 def tracks_of(path: Path) -> set[str]:
@@ -61,20 +71,56 @@ def _videos(clip: InputContainer) -> list[av.VideoStream]:
     return [stream for stream in clip.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
 
 
-def _waveform(path: Path, sample_rate: int) -> Array:
-    with _open(path) as clip:
-        if not clip.streams.audio:
+def _timed_frames(file: InputContainer, stream: Any, clip: Clip) -> Iterator[tuple[float, Any]]:
+    """Each frame with its time as a player shows it, from a little before the clip's start up to its end."""
+    origin, stated = (file.start_time or 0) / av.time_base, (file.duration or 0) / av.time_base
+    start, end = clip.start or 0.0, clip.end or math.inf
+    if (stated if clip.end is None else end - start) > MAX_SECONDS:
+        raise Unreadable(TOO_LONG)
+    if stated and clip.end is not None and (start >= stated or end > stated + OVERRUN_SECONDS):
+        raise Unreadable(f"the recording is over after {stated:.1f} s; correct the row's times")
+    frames = file.decode(stream)
+    # Some formats land after the time asked for, and a decoder needs a run-up. So go further back until it is before.
+    for lead in (lead for lead in SEEK_LEADS if start > SEEK_LEADS[0]):
+        file.seek(int((origin + max(0, start - lead)) / stream.time_base), stream=stream)
+        first = list(islice(frames := file.decode(stream), 1))
+        frames = chain(first, frames)
+        if lead >= start or (first and first[0].time is not None and first[0].time - origin <= start):
+            break
+    expected = 0.0
+    for frame in frames:
+        if (time := expected if frame.time is None else frame.time - origin) >= end:
+            return
+        if time - start > MAX_SECONDS:
+            raise Unreadable(TOO_LONG)
+        expected = time + (
+            frame.samples / frame.sample_rate if stream.type == "audio" else 1 / (stream.guessed_rate or 25)
+        )
+        yield time, frame
+
+
+def _waveform(clip: Clip, sample_rate: int) -> Array:
+    with _open(clip.path) as file:
+        if not file.streams.audio:
             raise Unreadable("no audio track")
+        if clip.channel > (channels := file.streams.audio[0].channels):
+            raise Unreadable(f"it has no channel {clip.channel}, only {channels}")
         resampler = av.AudioResampler(format="fltp", rate=sample_rate)
-        pieces, seconds = [], 0.0
-        for frame in clip.decode(clip.streams.audio[0]):
-            if (seconds := seconds + frame.samples / frame.sample_rate) > MAX_SECONDS:
-                raise Unreadable(TOO_LONG)
-            pieces += [piece.to_ndarray() for piece in resampler.resample(frame)]
-        pieces += [piece.to_ndarray() for piece in resampler.resample(None)]
-    if not pieces:
-        raise Unreadable("the audio track is empty")
-    waveform: Array = np.concatenate(pieces, axis=1).mean(axis=0, dtype=np.float32)
+
+        def mono(frame: av.AudioFrame | None) -> list[Array]:
+            pieces = (piece.to_ndarray() for piece in resampler.resample(frame))
+            return [p[clip.channel - 1] if clip.channel else p.mean(axis=0, dtype=np.float32) for p in pieces]
+
+        pieces, first = [], None
+        for time, frame in _timed_frames(file, file.streams.audio[0], clip):
+            first = time if first is None else first
+            pieces += mono(frame)
+        pieces += mono(None)
+    waveform = np.concatenate([np.zeros(0, np.float32), *pieces])
+    if clip.start is not None and clip.end is not None and first is not None:
+        waveform = waveform[slice(*(max(0, round((time - first) * sample_rate)) for time in (clip.start, clip.end)))]
+    if not len(waveform):
+        raise Unreadable("the audio track is empty" if clip.start is None else "no sound between its times")
     if not np.isfinite(waveform).all():
         raise Unreadable("the audio holds samples that are not numbers")
     return waveform

@@ -1,7 +1,7 @@
 """Encoding jobs into shards, with a progress bar."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -10,19 +10,30 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import write_shard
-from sentifuse.pipeline.settings import FeatureSettings
-from sentifuse.pipeline.tasks import Job, Outcome, plan_tasks, run_task
+from sentifuse.pipeline.settings import Extractor, FeatureSettings
+from sentifuse.pipeline.tasks import Job, Outcome, plan_tasks, run_jobs
 
 # The most work that an interrupted run loses, besides the tasks under way. It doubles with each shard.
 FIRST_SHARD_SECONDS, SHARD_SECONDS = 4, 30
-SHARD_BYTES = 256 * 2**20
+SHARD_BYTES = 64 * 2**20
 
 
-def extract(title: str, settings: FeatureSettings, recipe: Recipe, jobs: Sequence[Job], folder: Path) -> Outcome:
-    """Write the jobs' rows to new shards in `folder`. What comes back holds only the jobs that no shard records."""
+def extract(
+    title: str,
+    settings: FeatureSettings,
+    recipe: Recipe,
+    jobs: Sequence[Job],
+    folder: Path,
+    here: Callable[[FeatureSettings], Extractor] | None = None,
+) -> Outcome:
+    """Write the jobs' rows to new shards in `folder`. What comes back holds only the jobs that no shard records.
+
+    With `here`, which gives a loaded extractor, the work is done in this process and not on a cluster.
+    """
     tasks = plan_tasks(settings, jobs)
-    if settings.reads == "table":  # nothing to compute, so not worth starting a process for
-        outcomes = (run_task(settings, task) for task in tasks)
+    if here or settings.reads == "table":  # which has nothing to compute, and is not worth starting a process for
+        extractor = here(settings) if here else settings.load()
+        outcomes = (run_jobs(extractor, task) for task in tasks)
     else:
         from sentifuse.pipeline.cluster import run_tasks
 
@@ -37,8 +48,8 @@ def extract(title: str, settings: FeatureSettings, recipe: Recipe, jobs: Sequenc
             write_shard(folder, recipe, pending.rows, pending.unreadable)
         pending.rows, pending.unreadable = {}, {}
 
-    with _progress() as progress, closing(outcomes):
-        bar = progress.add_task(title, total=sum(sizes.values()), count=f"0/{len(jobs)}")
+    with progress_bar() as progress, closing(outcomes):
+        bar = progress.add_task(title, total=sum(sizes.values()), count=f"0/{len(jobs)} rows")
         try:
             for outcome in outcomes:
                 pending.rows |= outcome.rows
@@ -51,17 +62,17 @@ def extract(title: str, settings: FeatureSettings, recipe: Recipe, jobs: Sequenc
                     pending_bytes, seconds, last_write = 0, min(2 * seconds, SHARD_SECONDS), time.monotonic()
                 keys = [*outcome.rows, *outcome.unreadable, *outcome.failed, *outcome.crashed]
                 done += len(keys)
-                progress.update(bar, advance=sum(sizes[key] for key in keys), count=f"{done}/{len(jobs)}")
+                progress.update(bar, advance=sum(sizes[key] for key in keys), count=f"{done}/{len(jobs)} rows")
         finally:
             write_pending()
     return unrecorded
 
 
-def _progress() -> Progress:
+def progress_bar() -> Progress:
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        TextColumn("{task.fields[count]} rows"),
+        TextColumn("{task.fields[count]}"),
         TimeElapsedColumn(),
         TextColumn("spent"),
         TimeRemainingColumn(),

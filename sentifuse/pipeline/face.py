@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,39 +10,17 @@ from transformers.image_processing_base import ImageProcessingMixin
 
 from sentifuse.cache.shards import Array, Views
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.batching import map_by_length
 from sentifuse.pipeline.decoding import Image, read_frames
+from sentifuse.pipeline.detection import FaceFinder
 from sentifuse.pipeline.encoder import Encoder, pretrained
 from sentifuse.pipeline.pooling import pool
 from sentifuse.pipeline.settings import FaceSettings
-from sentifuse.pipeline.tracking import Face, follow_face
+from sentifuse.pipeline.tracking import follow_face
 
-CROP_LINES = 480  # frames are cropped at this size at most, and searched at the next
-SEARCH_LINES = 240
-MARGIN = 1.3  # a crop's side over the detector's box, which leaves out chin and brow
+CROP_LINES = 480  # frames are cropped at this size at most
 PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 256 * 224**2}
-
-
-class FaceFinder:
-    def __init__(self, size: int) -> None:
-        self.size = size
-        cascades = Path(cv2.__file__).parent / "data"
-        self.cascade = cv2.CascadeClassifier(str(cascades / "haarcascade_frontalface_default.xml"))
-
-    def __call__(self, image: Image) -> list[Face[Image]]:
-        """Every face in the image, each with its square crop."""
-        scale = min(1.0, SEARCH_LINES / min(image.shape[:2]))
-        grey = cv2.resize(
-            cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA
-        )
-        faces = []
-        for box in sorted(map(tuple, self.cascade.detectMultiScale(grey, scaleFactor=1.1, minNeighbors=4))):
-            left, top, side, _ = (float(value) / scale for value in box)
-            x, y = left + side / 2, top + side / 2
-            crop = cv2.getRectSubPix(image, (round(side * MARGIN),) * 2, (x, y))
-            crop = cv2.resize(crop, (self.size, self.size), interpolation=cv2.INTER_AREA)
-            faces.append(Face(x, y, side, np.asarray(crop, dtype=np.uint8)))
-        return faces
 
 
 class FaceEncoder:
@@ -62,11 +39,11 @@ class FaceEncoder:
         takes = inspect.signature(self.encoder.model.forward).parameters
         self.any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
 
-    def read(self, turns: Sequence[Path]) -> list[Image | None]:
+    def read(self, turns: Sequence[Clip]) -> list[Image | None]:
         return [
             crop
-            for path in turns
-            for crop in follow_face(map(self.find, read_frames(path, self.settings.rate, CROP_LINES)))
+            for clip in turns
+            for crop in follow_face(map(self.find, read_frames(clip, self.settings.rate, CROP_LINES)), clip.side)
         ]
 
     def encode(self, inputs: Sequence[Sequence[Image | None]]) -> list[Views]:
@@ -77,11 +54,9 @@ class FaceEncoder:
         for frames, found in zip(inputs, vectors, strict=True):
             steps = np.full((len(frames), len(found[0])), np.nan, dtype=np.float32)
             steps[[crop is not None for crop in frames]] = found
-            rows.append(pool(steps, self.settings.pooling))
+            rows.append(self.encoder.split(pool(steps, self.settings.pooling)))
         return rows
 
     def _vectors(self, crops: list[Image]) -> list[Array]:
         pixels = (torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 255 - self.mean) / self.std
-        states = self.encoder(pixel_values=pixels, **self.any_size)
-        # The mean over positions: tokens for a transformer, rows and columns for a convolutional network.
-        return list(states.mean(dim=1 if states.ndim == 3 else (2, 3)).numpy())
+        return list(self.encoder(pixel_values=pixels, **self.any_size).mean(dim=1).numpy())

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import islice
-from pathlib import Path
 
 import feat
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 
 from sentifuse.cache.shards import Array, Views
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.decoding import read_frames
 from sentifuse.pipeline.pooling import pool
 from sentifuse.pipeline.settings import PyFeatSettings
@@ -38,15 +38,16 @@ class PyFeat:
             raise SentifuseError(f"Can't load py-feat's weights: {error}") from None
         self.columns = [*self.detector.multitask.au_names, *self.detector.multitask.emotion_names, *POSE]
 
-    def read(self, turns: Sequence[Path]) -> Array:
+    def read(self, turns: Sequence[Clip]) -> Array:
         no_face = np.full(len(self.columns), np.nan, dtype=np.float32)
-        return np.stack([no_face if row is None else row for path in turns for row in follow_face(self._faces(path))])
+        rows = (row for clip in turns for row in follow_face(self._faces(clip), clip.side))
+        return np.stack([no_face if row is None else row for row in rows])
 
     def encode(self, inputs: Sequence[Array]) -> list[Views]:
         return [pool(steps, self.settings.pooling) for steps in inputs]
 
-    def _faces(self, path: Path) -> Iterator[list[Face[Array]]]:
-        frames = read_frames(path, self.settings.rate, LINES)
+    def _faces(self, clip: Clip) -> Iterator[list[Face[Array]]]:
+        frames = read_frames(clip, self.settings.rate, LINES)
         while images := list(islice(frames, FRAMES_PER_BATCH[self.device])):
             batch = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
             found = self.detector.detect(batch, data_type="tensor", batch_size=len(images), progress_bar=False)

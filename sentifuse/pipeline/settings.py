@@ -10,8 +10,11 @@ from sentifuse.errors import require
 if TYPE_CHECKING:
     from sentifuse.cache.shards import Views
 
+WHISPER = "openai/whisper-small"  # transcribes, unless another is named
 MASK = "<mask>"
 TEXT = "{text}"
+DERIVED = {"derived": True}  # marks a field that params.yaml can't set
+AT_LAYER = "@"  # as in mean@7, a view of one layer
 
 Pooling = Literal["mean", "std", "sequence"]
 TextPooling = Literal["mean", "std", "first", "mask", "sequence"]
@@ -23,7 +26,7 @@ class Unreadable(Exception):
 
 class Extractor(Protocol):
     def read(self, turns: Sequence[Any]) -> Any:
-        """Prepare one row from its turns' content (texts, paths or table rows), or raise `Unreadable`."""
+        """Prepare one row from its turns' content (texts, clips or table rows), or raise `Unreadable`."""
 
     def encode(self, inputs: Sequence[Any]) -> "list[Views]":
         """Encode prepared rows. A row's result does not depend on the others."""
@@ -38,6 +41,8 @@ class FeatureSettings:
     uses_torch: ClassVar[bool] = True
     rows_per_task: ClassVar[int] = 16
     outside_recipe: ClassVar[tuple[str, ...]] = ("context",)
+    # In the recipe only where they are set, so that offering a setting encodes nobody's features again.
+    optional: ClassVar[tuple[str, ...]] = ("keep_layers", "trim", "adapt", "trained_on", "adapter")
 
     pooling: tuple[str, ...] = ("mean",)
     context: int = 0  # also encode so many preceding turns together, for runs with `context: joined`
@@ -51,8 +56,12 @@ class FeatureSettings:
         return {
             name: list(value) if isinstance(value, tuple) else value  # as JSON gives it back
             for name, value in settings.items()
-            if name not in self.outside_recipe
+            if name not in self.outside_recipe and (value or name not in self.optional)
         }
+
+    @property
+    def views(self) -> list[str]:
+        return sorted(self.pooling)
 
     def load(self) -> Extractor:
         extractor: Extractor = pkgutil.resolve_name(self.implementation)(self)
@@ -74,11 +83,34 @@ class EncoderSettings(FeatureSettings):
     model: str  # a name on the Hugging Face hub, or a folder
     revision: str = "main"
     layers: tuple[int, ...] = (-1,)  # averaged. 0 is the input of the first layer, -1 the encoder's output
+    keep_layers: tuple[int, ...] = ()  # each also stored by itself
     precision: Literal["fast", "exact"] = "fast"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(len(set(self.layers)) == len(self.layers) > 0, "layers must name one or more layers, each once")
+        require(len(set(self.keep_layers)) == len(self.keep_layers), "keep_layers must name each layer once")
+
+    @property
+    def views(self) -> list[str]:
+        return super().views + [f"{pooling}{AT_LAYER}{n}" for pooling in super().views for n in self.keep_layers]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adaptation:
+    """How a text encoder is tuned with LoRA on the training split, before it encodes anything."""
+
+    rank: int = 16
+    depth: int = 8  # so many layers are tuned, counted down from the last that is read
+    epochs: int = 3
+    lr: float = 1e-3
+    batch_size: int = 16
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("rank", "depth", "epochs", "lr", "batch_size"):
+            require(0 < getattr(self, name) < float("inf"), f"{name} must be above 0")
+        require(self.seed >= 0, "seed must be 0 or more")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,12 +119,19 @@ class TextSettings(EncoderSettings):
     implementation = "sentifuse.pipeline.text:TextEncoder"
     reads = "text"
     rows_per_task = 256
+    outside_recipe = ("context", "adapter_file")
 
     pooling: tuple[TextPooling, ...] = ("mean",)
     prompt: str = TEXT
+    adapt: Adaptation | None = None
+    # Filled in by the workspace: the hash of the training labels, and then the adapter's hash and place.
+    trained_on: str = field(default="", metadata=DERIVED)
+    adapter: str = field(default="", metadata=DERIVED)
+    adapter_file: str = field(default="", metadata=DERIVED)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require(self.adapt is None or self.layers != (0,), "adapt needs a layer above 0 in layers")
         require(self.prompt.count(TEXT) == 1, f"prompt must hold {TEXT} once")
         require(
             "mask" not in self.pooling or self.prompt.count(MASK) == 1,
@@ -105,6 +144,8 @@ class SpeechSettings(ClipSettings, EncoderSettings):
     name = "speech"
     implementation = "sentifuse.pipeline.speech:SpeechEncoder"
     reads = "audio"
+
+    trim: bool = False  # let Whisper hear the clip alone, not filled up to 30 s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +204,25 @@ class TableSettings(FeatureSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImportedSettings(TableSettings):
+    """Sequences that `sentifuse store import` brought in. `file` is the folder that it wrote."""
+
+    name = "imported"
+    implementation = "sentifuse.pipeline.table:ImportedRows"
+    rows_per_task = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings(FeatureSettings):
+    """The audit's look at each clip. It is no feature, so params.yaml can't name it."""
+
+    name = "checks"
+    implementation = "sentifuse.pipeline.checks:Checks"
+    reads = "audio"
+    uses_torch = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class CustomSettings(ClipSettings):
     """A class in the user's own file. It is built as `Class(**options)`, and called with each row's content."""
 
@@ -185,5 +245,13 @@ class CustomSettings(ClipSettings):
 
 EXTRACTORS: dict[str, type[FeatureSettings]] = {
     settings.name: settings
-    for settings in (TextSettings, SpeechSettings, AcousticSettings, FaceSettings, PyFeatSettings, TableSettings)
+    for settings in (
+        TextSettings,
+        SpeechSettings,
+        AcousticSettings,
+        FaceSettings,
+        PyFeatSettings,
+        TableSettings,
+        ImportedSettings,
+    )
 }

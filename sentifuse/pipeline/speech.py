@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from sentifuse.cache.shards import Array, Views
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.batching import map_by_length
 from sentifuse.pipeline.encoder import Encoder, pretrained
 from sentifuse.pipeline.pooling import pool
@@ -45,13 +45,16 @@ class SpeechEncoder:
         self.sample_rate: int = self.preprocess.sampling_rate
         self.encoder = Encoder(settings)
         model = self.encoder.model
-        self.batched = model.config.model_type in BATCHED_MODELS and not getattr(model.config, "add_adapter", False)
+        self._states = self._single_states
         self._samples: list[int] = []  # of each row in the batch under way
-        if self.batched:
+        if model.config.model_type == "whisper" and settings.trim:
+            self._states, self._positions = self._trimmed_states, model.embed_positions.weight
+        elif model.config.model_type in BATCHED_MODELS and not getattr(model.config, "add_adapter", False):
+            self._states = self._batch_states
             model.feature_extractor = EachAlone(model.feature_extractor, lambda: self._samples)
             model.encoder.pos_conv_embed = EachAlone(model.encoder.pos_conv_embed, self._frames)
 
-    def read(self, turns: Sequence[Path]) -> Array:
+    def read(self, turns: Sequence[Clip]) -> Array:
         from sentifuse.pipeline.decoding import read_audio  # here, so that arrays can be encoded without PyAV
 
         return read_audio(turns, self.sample_rate)
@@ -60,18 +63,19 @@ class SpeechEncoder:
         """`inputs` are mono waveforms at `self.sample_rate`."""
         windows = [self._windows(waveform) for waveform in inputs]
         budget = SECONDS_PER_BATCH[self.encoder.device.type] * self.sample_rate
-        states = map_by_length(self._batch_states if self.batched else self._single_states, windows, len, budget)
+        states = map_by_length(self._states, windows, len, budget)
+        lengths = [round(len(waveform) / self.sample_rate * self.settings.rate) for waveform in inputs]
         return [
-            pool(np.concatenate(row), self.settings.pooling, round(len(wave) / self.sample_rate * self.settings.rate))
-            for wave, row in zip(inputs, states, strict=True)
+            self.encoder.split(pool(np.concatenate(row), self.settings.pooling, length))
+            for row, length in zip(states, lengths, strict=True)
         ]
 
     def _windows(self, waveform: Array) -> list[Array]:
         waveform = np.pad(waveform, (0, max(0, int(SHORTEST_SECONDS * self.sample_rate) - len(waveform))))
         return np.array_split(waveform, math.ceil(len(waveform) / (WINDOW_SECONDS * self.sample_rate)))
 
-    def _inputs(self, window: Array) -> dict[str, Tensor]:
-        return dict(self.preprocess(window, sampling_rate=self.sample_rate, return_tensors="pt"))
+    def _inputs(self, window: Array, **options: int) -> dict[str, Tensor]:
+        return dict(self.preprocess(window, sampling_rate=self.sample_rate, return_tensors="pt", **options))
 
     def _frames(self) -> list[int]:
         frames: list[int] = self.encoder.model._get_feat_extract_output_lengths(torch.tensor(self._samples)).tolist()
@@ -85,6 +89,16 @@ class SpeechEncoder:
             attention_mask=pad_sequence([torch.ones(len(row), dtype=torch.long) for row in rows], batch_first=True),
         )
         return [state[:frames].numpy() for state, frames in zip(states, self._frames(), strict=True)]
+
+    def _trimmed_states(self, windows: list[Array]) -> list[Array]:
+        """Whisper insists on an input as long as its table of positions, so that table is cut to fit."""
+        model, samples_per_step, states = self.encoder.model, 2 * self.preprocess.hop_length, []
+        for window in windows:
+            steps = math.ceil(len(window) / samples_per_step)
+            model.config.max_source_positions = steps
+            model.embed_positions = nn.Embedding.from_pretrained(self._positions[:steps])
+            states.append(self.encoder(**self._inputs(window, max_length=steps * samples_per_step))[0].numpy())
+        return states
 
     def _single_states(self, windows: list[Array]) -> list[Array]:
         states = []

@@ -1,10 +1,13 @@
 """Ready-made features, stored like any others."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sentifuse.cache.shards import Array, Views
+from sentifuse.cache.store import Rows, Store
 from sentifuse.pipeline.pooling import pool
 from sentifuse.pipeline.settings import TableSettings, Unreadable
 
@@ -13,7 +16,7 @@ class TableRows:
     def __init__(self, settings: TableSettings) -> None:
         self.settings = settings
 
-    def read(self, turns: Sequence[list[list[float]]]) -> Array:
+    def read(self, turns: Sequence[Any]) -> Array:
         steps = np.concatenate(turns)
         if np.isnan(steps).all():
             raise Unreadable("every cell of its row is empty")
@@ -23,3 +26,15 @@ class TableRows:
 
     def encode(self, inputs: Sequence[Array]) -> list[Views]:
         return [pool(steps, self.settings.pooling) for steps in inputs]
+
+
+class ImportedRows(TableRows):
+    def __init__(self, settings: TableSettings) -> None:
+        super().__init__(settings)
+        self._stores: dict[Path, Rows] = {}
+
+    def read(self, turns: Sequence[Any]) -> Array:
+        """Each turn is a store's folder and an id in it."""
+        for folder in {folder for folder, _ in turns} - self._stores.keys():
+            self._stores[folder] = Store(folder).rows("sequence")
+        return super().read([self._stores[folder][id_] for folder, id_ in turns])

@@ -9,15 +9,16 @@ from typing import Any
 from sentifuse.cache.shards import Views
 from sentifuse.pipeline.settings import Extractor, FeatureSettings, Unreadable
 
+MOST_HELD_BYTES = 32 * 2**20  # of decoded content, so that a task of long clips needs no more memory than one does
 _ONE_AT_A_TIME = threading.Lock()  # a worker with several threads still has one extractor, and that holds state
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     """One row to encode."""
 
     key: str
-    turns: tuple[Any, ...]  # each turn's text, path or table row
+    turns: tuple[Any, ...]  # each turn's text, clip or table row
     size: int  # in any unit that grows with the work
 
 
@@ -34,7 +35,9 @@ class Outcome:
 def plan_tasks(settings: FeatureSettings, jobs: Sequence[Job]) -> list[list[Job]]:
     """Tasks of like-sized rows. The largest go first, so that no worker is left with a long one at the end."""
     ordered = sorted(jobs, key=lambda job: (-job.size, job.key))
-    return [ordered[i : i + settings.rows_per_task] for i in range(0, len(ordered), settings.rows_per_task)]
+    kept_layers = len(settings.views) // len(settings.pooling) - 1  # a task holds every step of each
+    rows = max(1, settings.rows_per_task // (1 + kept_layers // 8))
+    return [ordered[i : i + rows] for i in range(0, len(ordered), rows)]
 
 
 @lru_cache(maxsize=1)
@@ -44,17 +47,25 @@ def _extractor(settings: FeatureSettings) -> Extractor:
 
 def run_task(settings: FeatureSettings, jobs: Sequence[Job]) -> Outcome:
     with _ONE_AT_A_TIME:
-        return _run(_extractor(settings), jobs)
+        return run_jobs(_extractor(settings), jobs)
 
 
-def _run(extractor: Extractor, jobs: Sequence[Job]) -> Outcome:
-    outcome, inputs = Outcome(), {}
+def run_jobs(extractor: Extractor, jobs: Sequence[Job]) -> Outcome:
+    outcome, held = Outcome(), 0
+    inputs: dict[str, Any] = {}
     for job in jobs:
         try:
             inputs[job.key] = extractor.read(job.turns)
+            held += _bytes(inputs[job.key])
         except Unreadable as reason:
             outcome.unreadable[job.key] = str(reason)
         except (OSError, MemoryError) as error:
             outcome.failed[job.key] = str(error) or "out of memory"
-    outcome.rows = dict(zip(inputs, extractor.encode(list(inputs.values())), strict=True))
+        if inputs and (held > MOST_HELD_BYTES or job is jobs[-1]):
+            outcome.rows.update(zip(inputs, extractor.encode(list(inputs.values())), strict=True))
+            inputs, held = {}, 0
     return outcome
+
+
+def _bytes(content: Any) -> int:
+    return sum(map(_bytes, content)) if isinstance(content, list) else getattr(content, "nbytes", 0)

@@ -49,19 +49,19 @@ class TextEncoder:
         return text
 
     def encode(self, inputs: Sequence[str]) -> list[Views]:
-        windows = [self._windows(text) for text in inputs]
+        windows = [self.windows(text) for text in inputs]
         budget = TOKENS_PER_BATCH[self.encoder.device.type]
         states = map_by_length(self._states, windows, lambda window: len(window.tokens), budget)
         return [self._views(*row) for row in zip(windows, states, strict=True)]
 
-    def _windows(self, text: str) -> list[Window]:
+    def windows(self, text: str) -> list[Window]:
         """A text that is too long is halved, at a space if there is one, until every part fits. Nothing is cut off."""
         window = self._window(text)
         if len(window.tokens) <= self.limit:
             return [window]
         middle = len(text) // 2
         cut = space if (space := text.rfind(" ", middle // 2, middle)) > 0 else middle
-        return self._windows(text[:cut]) + self._windows(text[cut:].lstrip())
+        return self.windows(text[:cut]) + self.windows(text[cut:].lstrip())
 
     def _window(self, text: str) -> Window:
         before, after = self.settings.prompt.split(TEXT)
@@ -73,17 +73,20 @@ class TextEncoder:
         masks = [i for i, token in enumerate(tokens) if token == self.tokenizer.mask_token_id]
         return Window(tokens, masks[0] if MASK in before else masks[-1] if MASK in after else None)
 
-    def _states(self, windows: list[Window]) -> list[Array]:
+    def padded(self, windows: Sequence[Window]) -> dict[str, torch.Tensor]:
         tokens = [torch.tensor(window.tokens) for window in windows]
-        states = self.encoder(
-            input_ids=pad_sequence(tokens, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0),
-            attention_mask=pad_sequence([torch.ones_like(row) for row in tokens], batch_first=True),
-        )
-        return [state[: len(row)].numpy() for state, row in zip(states, tokens, strict=True)]
+        return {
+            "input_ids": pad_sequence(tokens, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0),
+            "attention_mask": pad_sequence([torch.ones_like(row) for row in tokens], batch_first=True),
+        }
+
+    def _states(self, windows: list[Window]) -> list[Array]:
+        states = self.encoder(**self.padded(windows))
+        return [state[: len(window.tokens)].numpy() for state, window in zip(states, windows, strict=True)]
 
     def _views(self, windows: list[Window], states: list[Array]) -> Views:
         views = pool(np.concatenate(states), [pooling for pooling in self.settings.pooling if pooling != "mask"])
         if "mask" in self.settings.pooling:
             at_masks = [state[window.mask_position] for window, state in zip(windows, states, strict=True)]
             views["mask"] = np.mean(at_masks, axis=0, keepdims=True)
-        return views
+        return self.encoder.split(views)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Generic, TypeVar
 
 from sentifuse.pipeline.settings import Unreadable
@@ -11,6 +12,7 @@ Found = TypeVar("Found")
 
 MAX_MOVE = 1.0  # between sightings, in face widths
 MAX_GROWTH = 1.8
+LEAST_AREA = 0.1  # of the largest face's. Anything smaller, or more fleeting, is a bystander or a false find
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,11 @@ class Face(Generic[Found]):
     found: Found  # what the extractor wants back if this is the face to follow
 
 
-def follow_face(frames: Iterable[Sequence[Face[Found]]]) -> list[Found | None]:
-    """For each frame, the sighting of the face that fills the most of the clip, or None where it is not seen."""
+def follow_face(frames: Iterable[Sequence[Face[Found]]], side: str = "") -> list[Found | None]:
+    """For each frame, the sighting of one face, or None where it is not seen.
+
+    It is the face that fills the most of the clip, or of those that count, the one furthest to `side`.
+    """
     tracks: list[dict[int, Face[Found]]] = []  # frame number -> sighting
     count = 0
     for count, faces in enumerate(frames, start=1):
@@ -40,7 +45,11 @@ def follow_face(frames: Iterable[Sequence[Face[Found]]]) -> list[Found | None]:
         tracks += [{count - 1: face} for f, face in enumerate(faces) if f not in placed]
     if not tracks:
         raise Unreadable("no face found")
-    main = max(tracks, key=lambda track: sum(face.side**2 for face in track.values()))
+    areas = [sum(face.side**2 for face in track.values()) for track in tracks]
+    main = tracks[areas.index(max(areas))]
+    if side:
+        people = (track for track, area in zip(tracks, areas, strict=True) if area >= LEAST_AREA * max(areas))
+        main = (min if side == "left" else max)(people, key=lambda track: fmean(face.x for face in track.values()))
     return [main[number].found if number in main else None for number in range(count)]
 
 

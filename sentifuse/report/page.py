@@ -12,7 +12,8 @@ import sentifuse
 from sentifuse.cache.index import Index
 from sentifuse.fusion.predictions import CROSS_VALIDATED, Prediction, Spread, summarise
 from sentifuse.fusion.settings import RunSettings
-from sentifuse.manifests.utterances import SPLITS, Manifest
+from sentifuse.manifests.audit import Audit
+from sentifuse.manifests.utterances import Manifest
 from sentifuse.report import plots, scores, tables
 from sentifuse.report.published import BENCHMARKS
 from sentifuse.report.results import TrialResult
@@ -34,6 +35,7 @@ class Report:
     title: str
     protocol: str
     manifest: Manifest  # with its transcripts
+    audit: Audit
     features: dict[str, Index]
     settings: dict[str, RunSettings]
     runs: dict[str, TrialResult]
@@ -89,6 +91,5 @@ class Report:
             return templates.get_template("index.html").render(
                 report=self,
                 benchmarks=sorted(BENCHMARKS, key=lambda benchmark: not benchmark.is_corpus(self.manifest)),
-                corpus={split: [u for u in self.manifest if u.split == split] for split in SPLITS},
                 version=sentifuse.__version__,
             )

@@ -45,7 +45,11 @@ def run_figure(result: TrialResult, split: str, protocol: str) -> str:
 
     rows = [(row.label, row.prediction) for row in result.predictions if row.split == split and row.label is not None]
     labels, predictions = np.array(rows).T
-    truth, guess = classes(labels, protocol), classes(predictions, protocol)
+    if protocol == "plain":  # five classes, from the lowest label to the highest
+        edges = np.linspace(labels.min(), labels.max(), 9)[1::2]
+        truth, guess = 1 + np.searchsorted(edges, np.stack([labels, predictions]))
+    else:
+        truth, guess = classes(labels, protocol), classes(predictions, protocol)
     present = np.unique(truth)
     errors.bar(present, [np.abs(predictions - labels)[truth == level].mean() for level in present], color=INK)
     errors.set(title="Error by label", xlabel="label's class", ylabel="MAE", xticks=present)
@@ -93,6 +97,22 @@ def tsne_figure(maps: Mapping[str, list[list[float]]]) -> str:
         panel.set(title=title, xticks=[], yticks=[])
     figure.colorbar(dots, ax=panels, label="label", aspect=30)
     return _data_url(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def probe_figure(title: str, scores: Mapping[str, Mapping[int, Mapping[str, float]]]) -> bytes:
+    """For each pooling and layer, its `mae` and `corr`. This one is a PNG file of its own."""
+    figure, panels = _panels(2)
+    figure.set_figwidth(3 * PANEL[0])
+    for panel, metric, name in zip(panels, ("mae", "corr"), ("MAE", "r"), strict=True):
+        for pooling, layers in scores.items():
+            panel.plot(list(layers), [layer[metric] for layer in layers.values()], ".-", label=pooling)
+        panel.set(xlabel="layer", ylabel=name)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    panels[0].legend(frameon=False)
+    figure.suptitle(title)
+    figure.savefig(image := io.BytesIO(), format="png", dpi=150)
+    return image.getvalue()
 
 
 def _panels(count: int, across: int = 5) -> tuple[Figure, list[Axes]]:

@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from sentifuse.cache.shards import Array
 from sentifuse.files import read_json
-from sentifuse.fusion.predictions import Prediction, read_predictions
+from sentifuse.fusion.predictions import Prediction, averaged, read_predictions
 
 TRIAL_FILES = ("predictions.csv", "history.csv", "metrics.json", "insights.safetensors", "trial.json")
 
@@ -38,11 +38,8 @@ class TrialResult:
 
     def mean_predictions(self, split: str) -> dict[str, tuple[float, float]]:
         """Each labelled utterance's label, and its prediction averaged over the seeds."""
-        pairs: dict[str, list[tuple[float, float]]] = {}
-        for row in self.predictions:
-            if row.split == split and row.label is not None:
-                pairs.setdefault(row.id, []).append((row.label, row.prediction))
-        return {id_: (seeds[0][0], sum(value for _, value in seeds) / len(seeds)) for id_, seeds in pairs.items()}
+        rows = averaged(row for row in self.predictions if row.split == split)
+        return {row.id: (row.label, row.prediction) for row in rows if row.label is not None}
 
     def tsne(self) -> list[list[float]]:
         """[x, y, label] for each fused vector of the first seed. Empty where there is nothing to map."""

@@ -1,96 +1,142 @@
 """Making a workspace in which `dvc repro` works at once."""
 
-import io
-import logging
 import re
-import shutil
-import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
 from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
-from sentifuse.files import write_file
 from sentifuse.manifests.feature_tables import read_feature_table
-from sentifuse.manifests.labels import read_labels
+from sentifuse.manifests.labels import LabelTable, read_label_table
+from sentifuse.manifests.languages import language_of
 from sentifuse.manifests.media import SUFFIXES, MediaFolder
-from sentifuse.manifests.utterances import Manifest
+from sentifuse.manifests.mmsa import MMSAPickle
+from sentifuse.manifests.splits import split_named_in
+from sentifuse.manifests.tables import TABLE_SUFFIXES, is_delimited
+from sentifuse.manifests.utterances import SPLITS, Manifest
 from sentifuse.pipeline.decoding import tracks_of
 from sentifuse.workspace.corpus import check_splits
+from sentifuse.workspace.importing import Import, pickle_imports
+from sentifuse.workspace.layout import render_params, write_workspace
 from sentifuse.workspace.params import NAME, parse_params
-from sentifuse.workspace.paths import PARAMS_FILE
 from sentifuse.workspace.presets import Entries, fit_preset
 from sentifuse.workspace.revisions import INSTALL_PYFEAT
 
-TITLES = {"mosi": "CMU-MOSI", "mosei": "CMU-MOSEI", "sims": "CH-SIMS"}
-TABLE_OPTION = re.compile(rf"(text|audio|face):({NAME.pattern})=(.+)")
-CHINESE = re.compile("[\u4e00-\u9fff]")
-CLIPS_PROBED = 25
-IGNORED = ["/.sentifuse/", "/cache/", "/plans/", "/runs/", "/ablations/", "/reports/", "/dvc_plots/", "__pycache__/"]
-# When two people each add rows, a merge keeps both. The manifests are compared byte for byte.
-ATTRIBUTES = ["/data/**/*.[ct]sv merge=union", "/manifests/** -text", "/manifests/utterances.csv merge=union"]
-DVC_CONFIG = {
-    "core": {"analytics": False, "check_update": False},
-    "cache": {"type": "hardlink,copy"},  # one physical copy of a shard, not one each for pool, cache and output
+BENCHMARKS: dict[str | None, dict[str, Any]] = {
+    "mosi": {"title": "CMU-MOSI", "range": [-3, 3], "protocol": "mosi"},
+    "mosei": {"title": "CMU-MOSEI", "range": [-3, 3], "protocol": "mosi"},
+    "sims": {"title": "CH-SIMS", "range": [-1, 1], "protocol": "sims"},
 }
+TABLE_OPTION = re.compile(rf"(text|audio|face):({NAME.pattern})=(.+)")
+CLIPS_PROBED = 25
+FEWEST_TRANSCRIPTS = 100  # different ones, for an encoder to be tuned on
 
 
 def init_workspace(
     folder: Path,
-    labels: Path,
+    labels: Path | Sequence[Path],
     media: Path | None = None,
     tables: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     dataset: str | None = None,
     preset: str = "light",
+    language: str | None = None,
+    given: Mapping[str, Any] | None = None,
+    imports: Sequence[Import] = (),
 ) -> list[str]:
-    """Check everything first, so that a refusal leaves nothing behind. Returns the lines to tell the user."""
-    columns = dict(columns or {})
-    manifest = read_labels(labels, columns)
-    check_splits(manifest, labels)
-    dialogues = len({utterance.dialogue for utterance in manifest})
-    notes = [f"{len(manifest)} utterances in {dialogues} dialogues."]
-    if unlabelled := sum(utterance.label is None for utterance in manifest):
-        notes.append(f"{unlabelled} have no label: they serve as context, and are not trained on or scored.")
-    copies = {"data/labels" + _suffix(labels): labels}
-    if media is None and any(utterance.media for utterance in manifest):
-        # The table names its own clips. Paths in it are taken from where it lies.
-        media = labels.parent if MediaFolder(labels.parent).find_all(manifest) else None
+    """Check everything first, so that a refusal leaves nothing behind. Returns the lines to tell the user.
 
-    lacking = _lacking_in_media(media, manifest, notes)
-    if 2 * sum(bool(utterance.text) for utterance in manifest) < len(manifest):
+    `given` holds further keys of params.yaml's `dataset`.
+    """
+    paths, columns = _label_files([labels] if isinstance(labels, Path) else labels), dict(columns or {})
+    known = BENCHMARKS.get(dataset, {}) | dict(given or {})
+    table = LabelTable(read_label_table(paths, columns), columns).labelled(known.get("range"))
+    manifest, notes = _split(table, known)
+    check_splits(manifest, paths[0])
+    as_it_is = len(paths) == 1 and is_delimited(paths[0])  # anything else becomes CSV, which git can merge
+    name = "data/labels" + (".tsv" if table.table.separator == "\t" else ".csv")
+    copies: dict[str, Path | str] = {name: paths[0] if as_it_is else table.table.as_csv()}
+    if media is None and any(u.media for u in manifest) and MediaFolder(paths[0].parent).find_all(manifest):
+        media = paths[0].parent  # the table names its own clips, by their paths from where it lies
+
+    lacking = _lacking_in_media(media, manifest, notes) | ({} if find_spec("feat") else {"pyfeat": INSTALL_PYFEAT})
+    if 2 * sum(bool(u.text) for u in manifest) < len(manifest):
         lacking["text"] = "most rows have no transcript"
-    if not find_spec("feat"):
-        lacking["pyfeat"] = INSTALL_PYFEAT
-    texts = [utterance.text for utterance in manifest if utterance.text]
-    chinese = dataset == "sims" or 2 * sum(bool(CHINESE.search(text)) for text in texts) > len(texts)
-    fitted = fit_preset(preset, dataset, chinese, lacking, _table_features(tables, manifest, columns, copies, notes))
+    language = language or ("zh" if dataset == "sims" else language_of([u.text for u in manifest]))
+    ready = {one.name: one.feature for one in imports} | _table_features(tables, manifest, columns, copies, notes)
+    few = len({u.text for u in manifest if u.split == "train" and u.label is not None}) < FEWEST_TRANSCRIPTS
+    fitted = fit_preset(preset, dataset or ("few_transcripts" if few else None), language, lacking, ready)
     if not fitted.runs:
-        raise SentifuseError(f"{labels} has no transcripts to learn from. Add a text column, --media or --table.")
+        raise SentifuseError(f"{paths[0]} has no transcripts to learn from. Add a text column, --media or --table.")
 
-    settings: dict[str, Any] = {"title": TITLES.get(dataset or "", folder.resolve().name), "labels": next(iter(copies))}
-    ignored = list(IGNORED)
+    settings: dict[str, Any] = {"title": folder.resolve().name, "labels": name}
+    ignored = []
     if media is not None:
         inside = media.resolve().is_relative_to(folder.resolve())
         settings["media"] = media.resolve().relative_to(folder.resolve()).as_posix() if inside else str(media.resolve())
         ignored += [f"*{suffix}" for lower in SUFFIXES for suffix in (lower, lower.upper())] if inside else []
-    settings |= ({"columns": columns} if columns else {}) | {"protocol": "sims" if dataset == "sims" else "mosi"}
-    params = _render_params(settings, fitted.features, fitted.runs)
+    values = [u.label for u in manifest if u.label is not None]
+    protocol = "mosi" if -3 <= min(values) < 0 < max(values) <= 3 else "plain"
+    settings |= ({"columns": columns} if columns else {}) | {"protocol": protocol} | known
+    params = render_params(settings, fitted.features, fitted.runs)
     parse_params(YAML(typ="safe").load(params))
 
-    _write_workspace(folder, params, copies, ignored)
-    notes += [f"Features: {', '.join(fitted.features)}{' (for Chinese text)' * chinese}."]
+    write_workspace(folder, params, copies, ignored)
+    for one in imports:
+        notes.append(
+            f"{one.name} has {len(one.columns)} columns for {len(one.write(folder / one.feature['file']))} utterances."
+        )
+    if settings["protocol"] == "plain":
+        notes.append(f"The labels run from {min(values):g} to {max(values):g}, so they are scored by MAE and r alone.")
+    notes += [f"Features: {', '.join(fitted.features)}{f' (for the language {language})' * (language != 'en')}."]
     notes += [f"Runs: {', '.join(fitted.runs)}."]
-    return notes + [f"Left out {name}: {reason}." for name, reason in fitted.left_out.items()]
+    notes += [f"Left out {name}: {reason}." for name, reason in fitted.left_out.items()]
+    if "audio" not in lacking and (empty := sum(not u.text for u in manifest)):
+        notes.append(f"{empty} rows have no transcript. `sentifuse transcribe` in the workspace fills them in.")
+    return notes
 
 
-def _suffix(table: Path) -> str:
-    return ".tsv" if table.suffix.lower() == ".tsv" else ".csv"
+def init_from_mmsa(folder: Path, path: Path, **options: Any) -> list[str]:
+    """Its text is encoded anew, where it has transcripts."""
+    pickle = MMSAPickle(path)
+    imports = pickle_imports(pickle, "mmsa", with_text=not pickle.has("raw_text"))
+    with tempfile.TemporaryDirectory() as scratch:
+        (labels := Path(scratch, "labels.csv")).write_text(pickle.label_table(), encoding="utf-8")
+        try:
+            return init_workspace(folder, labels, imports=imports, **options)
+        except SentifuseError as error:
+            raise SentifuseError(str(error).replace(str(labels), f"{path}, as a table")) from None
+
+
+def _label_files(given: Sequence[Path]) -> list[Path]:
+    """A folder stands for its tables that are named after a split."""
+    paths = []
+    for path in given:
+        inside = (
+            p for p in sorted(path.glob("[!.~]*")) if p.suffix.lower() in TABLE_SUFFIXES and split_named_in(p.stem)
+        )
+        paths += list(inside) or [path]
+    return paths
+
+
+def _split(table: LabelTable, known: dict[str, Any]) -> tuple[Manifest, list[str]]:
+    """Notes the seed in `known`, if splits have to be drawn."""
+    splitter = table.splitter()
+    if splitter.shares:
+        known["split_seed"] = splitter.best_seed()
+    manifest = table.manifest(known.get("split_seed"))
+    notes = [f"{len(manifest)} utterances in {len({u.dialogue for u in manifest})} dialogues."]
+    if splitter.shares:
+        sizes = ", ".join(f"{sum(u.split == split for u in manifest)} {split}" for split in SPLITS)
+        what = "the splits" if "test" in splitter.shares else "a validation split from the training rows"
+        notes.append(f"Drew {what}, by {table.grouped_by}: {sizes}.")
+    if unlabelled := sum(u.label is None for u in manifest):
+        notes.append(f"{unlabelled} have no label: they serve as context and get predictions.")
+    return manifest, notes
 
 
 def _lacking_in_media(media: Path | None, manifest: Manifest, notes: list[str]) -> dict[str, str]:
@@ -101,13 +147,17 @@ def _lacking_in_media(media: Path | None, manifest: Manifest, notes: list[str]) 
     if not clips:
         raise SentifuseError(f"{folder.nothing_found(manifest)} Or correct --media.")
     notes.append(f"Found the clips of {len(clips)} of them.")
-    tracks = [found for clip in clips[:: -(-len(clips) // CLIPS_PROBED)] if (found := tracks_of(clip))]
+    tracks = [found for clip in clips[:: -(-len(clips) // CLIPS_PROBED)] if (found := tracks_of(clip.path))]
     absent = [kind for kind in ("audio", "video") if 2 * sum(kind in found for found in tracks) < len(tracks)]
     return {kind: f"most clips have no {kind} track" for kind in absent}
 
 
 def _table_features(
-    options: Sequence[str], manifest: Manifest, columns: Mapping[str, str], copies: dict[str, Path], notes: list[str]
+    options: Sequence[str],
+    manifest: Manifest,
+    columns: Mapping[str, str],
+    copies: dict[str, Path | str],
+    notes: list[str],
 ) -> Entries:
     features: Entries = {}
     for option in options:
@@ -120,54 +170,8 @@ def _table_features(
         notes.append(f"{name} has {len(table.columns)} columns for {len(table.rows)} utterances.")
         if table.left_out:
             notes.append(f"Left out of {name}, as labels or not numbers: {', '.join(table.left_out)}.")
-        copies[copy := f"data/tables/{name}{_suffix(path)}"] = path
+        suffix = path.suffix.lower() if path.suffix.lower() in TABLE_SUFFIXES else ".csv"
+        copies[copy := f"data/tables/{name}{suffix}"] = path
         pooling = ["mean", "std", "sequence"] if any(len(steps) > 1 for steps in table.rows.values()) else ["mean"]
         features[name] = {"stream": stream, "extractor": "table", "file": copy, "pooling": pooling}
     return features
-
-
-def _render_params(dataset: dict[str, Any], features: Entries, runs: Entries) -> str:
-    def flow(value: Any) -> str:
-        yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-        yaml.default_flow_style, yaml.width, yaml.representer.sort_base_mapping_type_on_output = True, 10**6, False
-        yaml.dump({"_": value}, text)  # inside a mapping, since a lone scalar would be written as a whole document
-        return text.getvalue().strip().removeprefix("{_: ").removesuffix("}")
-
-    templates = Environment(loader=PackageLoader("sentifuse.workspace"), trim_blocks=True, keep_trailing_newline=True)
-    templates.filters["flow"] = flow
-    return templates.get_template("params.yaml.jinja").render(dataset=dataset, features=features, runs=runs)
-
-
-def _write_workspace(folder: Path, params: str, copies: Mapping[str, Path], ignored: Sequence[str]) -> None:
-    from dvc.repo import Repo  # here, since it is slow to import and a refusal does not need it
-
-    if folder.exists() and not folder.is_dir():
-        raise SentifuseError(f"{folder} is a file. Name a folder for the workspace.")
-    for name in (PARAMS_FILE, "dvc.yaml", *copies):
-        target = folder / name
-        if target.exists() and not (name in copies and target.samefile(copies[name])):
-            raise SentifuseError(
-                f"{target} exists already. Edit that workspace's {PARAMS_FILE}, or name another folder."
-            )
-    for name in ("manifests", "cache", "plans", "runs", "ablations", "reports"):
-        if (folder / name).exists():
-            raise SentifuseError(f"`dvc repro` would write over {folder / name}. Move it, or name another folder.")
-    if not shutil.which("git"):
-        raise SentifuseError("A workspace is a git repository, and git is not installed. Install it.")
-
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-    subprocess.run(["git", "init", "--quiet", "--", str(folder)], check=True)
-    with (
-        Repo(str(folder)) if (folder / ".dvc").is_dir() else Repo.init(str(folder)) as repo,
-        repo.config.edit() as config,
-    ):
-        for section, values in DVC_CONFIG.items():
-            config[section].update(values)
-    for name, source in copies.items():
-        write_file(folder / name, source.read_bytes())
-    for name, lines in ((".gitignore", ignored), (".gitattributes", ATTRIBUTES)):
-        with (folder / name).open("a", encoding="utf-8") as file:
-            file.write("\n" * bool(file.tell()) + "\n".join(lines) + "\n")
-    # The template has another name, or DVC would run it too wherever sentifuse lies inside a workspace.
-    write_file(folder / "dvc.yaml", (files("sentifuse.workspace") / "templates" / "stages.yaml").read_bytes())
-    write_file(folder / PARAMS_FILE, params)

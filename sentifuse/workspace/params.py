@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
 
-from sentifuse.errors import SentifuseError
+from sentifuse.errors import SentifuseError, require
 from sentifuse.fusion.settings import HEADS, STREAMS, CustomHeadSettings, Disturbance, HeadSettings, RunSettings
 from sentifuse.manifests.columns import USUAL_NAMES
-from sentifuse.pipeline.settings import EXTRACTORS, CustomSettings, FeatureSettings
+from sentifuse.manifests.labels import CHANNELS
+from sentifuse.pipeline.settings import EXTRACTORS, Adaptation, CustomSettings, FeatureSettings
 from sentifuse.plugins import is_plugin, plugin_file
 from sentifuse.workspace.schema import as_list, build, lookup, mapping
 
@@ -24,8 +25,16 @@ class Dataset:
     labels: str
     media: str | None = None
     columns: dict[str, str] = field(default_factory=dict)  # role -> column, for those with an unusual name
-    protocol: Literal["mosi", "sims"] = "mosi"
+    range: tuple[float, float] | None = None  # a label outside it is an error
+    split_seed: int | None = None  # draws the splits that the table does not give
+    channel: int | str = "mixed"
+    side: Literal["largest", "left", "right"] = "largest"
+    protocol: Literal["mosi", "sims", "plain"] = "mosi"
     title: str = "Results"  # of the report
+
+    def __post_init__(self) -> None:
+        require(str(self.channel) in CHANNELS, "channel must be mixed, left, right or a number from 1")
+        require(self.range is None or self.range[0] < self.range[1], "range must be the lowest label, then the highest")
 
 
 class Variant(NamedTuple):
@@ -36,9 +45,10 @@ class Variant(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Ablation:
     base: str
-    variants: dict[str, Variant]  # by title. One of them is the base run, unchanged
+    variants: dict[str, Variant]  # by title. One of them is the base run, with only `common` changed
     base_title: str
     about: str = ""
+    common: dict[str, Any] = field(default_factory=dict)  # changes to the base run for every row, its own too
     tsne: bool = False  # draw each variant's fused vectors
     costs: bool = False  # show each variant's parameters, operations and time
 
@@ -89,6 +99,9 @@ def _feature(raw: Any, place: str) -> FeatureSettings:
         mapping(given, place, {"extractor", *(f.name for kind in EXTRACTORS.values() for f in fields(kind))})
     if is_plugin(extractor := given.pop("extractor", None)):
         return build(CustomSettings, given | {"code": _existing(extractor, f"{place}.extractor")}, place)
+    if "adapt" in given:
+        adapt = {} if given["adapt"] is True else given["adapt"]
+        given["adapt"] = None if adapt is False else build(Adaptation, adapt, f"{place}.adapt")
     return build(lookup(EXTRACTORS, extractor, f"{place}.extractor"), given, place)
 
 
@@ -129,7 +142,12 @@ def _run(raw: Any, place: str, features: Mapping[str, FeatureSettings]) -> RunSe
             name, _, view = source.partition(":")
             feature = lookup(features, name, f"A feature of {place}.streams.{stream}")
             if view:
-                lookup(dict.fromkeys(feature.pooling), view, f"The pooling of {name} in {place}.streams.{stream}")
+                lookup(dict.fromkeys(feature.views), view, f"The pooling of {name} in {place}.streams.{stream}")
+            if run.folds and getattr(feature, "adapt", None):
+                raise SentifuseError(
+                    f"{place} has folds, but {name} is adapted on every training label, the held-out ones too. "
+                    "Set `folds: 0`, and choose by the validation split."
+                )
             if run.context == "joined" and (turns := run.window.get(stream, 0)) > 1 and turns != feature.context:
                 raise SentifuseError(
                     f"{place} needs {turns} turns of {name} encoded together. "
@@ -141,21 +159,20 @@ def _run(raw: Any, place: str, features: Mapping[str, FeatureSettings]) -> RunSe
 def _ablation(raw: Any, place: str, runs: Mapping[str, Any], features: Mapping[str, FeatureSettings]) -> Ablation:
     given = mapping(raw, place, [f.name for f in fields(Ablation) if f.name != "base_title"])
     base = lookup(runs, given.get("base"), f"{place}.base")
+    base = changed_run(mapping(given.get("common", {}), f"{place}.common", RUN_KEYS), f"{place}.common", base)
     variants = {
-        str(title): _variant(changes or {}, f"{place}.variants.{title}", base, features)
+        str(title): vary(changes or {}, f"{place}.variants.{title}", base, features)
         for title, changes in mapping(given.get("variants"), f"{place}.variants").items()
     }
-    unchanged = _variant({}, place, base, features)
+    unchanged = vary({}, place, base, features)
     if (base_title := next((title for title, variant in variants.items() if variant == unchanged), None)) is None:
         base_title = given["base"] if given["base"] not in variants else f"{given['base']}, unchanged"
         variants = {base_title: unchanged} | variants
     return build(Ablation, given | {"variants": variants, "base_title": base_title}, place)
 
 
-def _variant(raw: Any, place: str, base: dict[str, Any], features: Mapping[str, FeatureSettings]) -> Variant:
+def changed_run(changes: dict[str, Any], place: str, base: dict[str, Any]) -> dict[str, Any]:
     """The base run with these changes. Those to `model` and `window` go key by key; another head starts afresh."""
-    changes = mapping(raw, place, [*RUN_KEYS, "test"])
-    test = build(Disturbance, changes.pop("test", {}), f"{place}.test")
     run = base | changes
     own_model = mapping(changes.get("model") or {}, f"{place}.model")
     run["model"] = (base.get("model") or {}) | own_model if run["head"] == base["head"] else own_model
@@ -165,7 +182,13 @@ def _variant(raw: Any, place: str, base: dict[str, Any], features: Mapping[str, 
         run["window"] = 0
     if not isinstance(run["streams"], dict):  # some of the base run's streams, by name
         run["streams"] = {s: lookup(base["streams"], s, f"A stream of {place}") for s in as_list(run["streams"])}
-    settings = _run(run, place, features)
+    return run
+
+
+def vary(raw: Any, place: str, base: dict[str, Any], features: Mapping[str, FeatureSettings]) -> Variant:
+    changes = mapping(raw, place, [*RUN_KEYS, "test"])
+    test = build(Disturbance, changes.pop("test", {}), f"{place}.test")
+    settings = _run(changed_run(changes, place, base), place, features)
     for stream in (*test.drop, *test.noise):
         lookup({str(name): name for name in settings.streams}, stream, f"A stream of {place}.test")
     return Variant(settings, test)

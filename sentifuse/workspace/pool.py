@@ -5,7 +5,7 @@ DVC deletes a stage's outputs before it runs it, so shards are kept here and lin
 
 import hashlib
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,27 +46,27 @@ class Pool:
         return assign(self._shards.values(), keys)
 
     def lacking(self, keys: set[str]) -> set[str]:
-        return keys - self.find(keys).keys()
+        self._open_new_shards()
+        return keys.difference(*(held for shard in self._shards.values() for held in (shard.keys, shard.missing)))
 
     def fetch_recorded(self, feature: str, keys: set[str]) -> None:
         """Look for these keys where dvc.lock points, then where recent commits did: after a merge, the other side's."""
         recorded, output = Recorded(self.workspace), self.workspace.cache(feature)
-        if self.lacking(keys) and self._promised(recorded.read(output / INDEX_FILE)):
+        if (lacking := self.lacking(keys)) and self._promised(recorded.read(output / INDEX_FILE)):
             self._fetch(recorded, output)
-        for commit, request in (
-            versions_in_git(self.workspace, self.workspace.request(feature)) if self.lacking(keys) else ()
-        ):
-            if self._promised(request) & self.lacking(keys):
-                self._fetch(Recorded(self.workspace, commit), output)
+            lacking = self.lacking(lacking)
+        for commit, request in versions_in_git(self.workspace, self.workspace.request(feature)) if lacking else ():
+            recorded = Recorded(self.workspace, commit)
+            # A request does not know its adapter, and so not the keys either.
+            index = recorded.read(output / INDEX_FILE) if lacking and "adapter" in self.recipe.settings else request
+            if self._promised(index) & lacking:
+                self._fetch(recorded, output)
+                lacking = self.lacking(lacking)
 
-    def _promised(self, index: bytes | None) -> set[str]:
+    def _promised(self, content: bytes | None) -> set[str]:
         """The keys that an index names, if it is of this recipe."""
-        try:
-            promised = Index.parse(index, self.folder) if index else None
-        except DamagedFile:
-            drop_damaged_from_dvc(self.workspace)
-            return set()
-        return promised.all_keys() if promised and promised.recipe == self.recipe else set()
+        index = index_of(self.workspace, content)
+        return index.all_keys() if index and index.recipe == self.recipe else set()
 
     def _fetch(self, recorded: Recorded, output: Path) -> None:
         recorded.fetch(output, "*.h5", self.folder)
@@ -75,16 +75,34 @@ class Pool:
 
     def _open_new_shards(self) -> bool:
         """Whether all were intact. A damaged one is removed."""
-        intact = True
-        for path in sorted(set(self.folder.glob("*.h5")) - set(self._shards)):
-            try:
-                self._shards[path] = Shard(path)
-            except DamagedFile:
-                print(f"{path} is damaged. Its rows will be fetched or encoded again.", file=sys.stderr)
-                path.unlink()
-                drop_damaged_from_dvc(self.workspace)
-                intact = False
-        return intact
+        intact, damaged = open_shards(set(self.folder.glob("*.h5")) - set(self._shards))
+        self._shards |= {shard.path: shard for shard in intact}
+        for path in damaged:
+            print(f"{path} is damaged. Its rows will be fetched or encoded again.", file=sys.stderr)
+            path.unlink()
+        if damaged:
+            drop_damaged_from_dvc(self.workspace)
+        return not damaged
+
+
+def open_shards(paths: Iterable[Path]) -> tuple[list[Shard], list[Path]]:
+    """The intact ones, and the paths of the others."""
+    intact, damaged = [], []
+    for path in sorted(paths):
+        try:
+            intact.append(Shard(path))
+        except DamagedFile:
+            damaged.append(path)
+    return intact, damaged
+
+
+def index_of(workspace: Workspace, content: bytes | None) -> Index | None:
+    """An index as DVC or git gave it, unless it is damaged."""
+    try:
+        return Index.parse(content, workspace.caches) if content else None
+    except DamagedFile:
+        drop_damaged_from_dvc(workspace)
+        return None
 
 
 def drop_damaged_from_dvc(workspace: Workspace) -> None:

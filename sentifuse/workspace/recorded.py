@@ -27,11 +27,14 @@ class Recorded:
     def fetch(self, folder: Path, pattern: str, target: Path) -> None:
         """Copy the folder's matching files into `target`, but for those that it has already."""
         for found in self._ask("glob", folder / pattern) or []:
-            if not (target / (name := PurePosixPath(found).name)).exists():
-                with scratch_file(target) as scratch:
-                    self._ask("get_file", folder / name, str(scratch))
-                    with suppress(FileNotFoundError):
-                        scratch.replace(target / name)
+            self.fetch_file(folder / PurePosixPath(found).name, target / PurePosixPath(found).name)
+
+    def fetch_file(self, path: Path, target: Path) -> None:
+        if not target.exists():
+            with scratch_file(target.parent) as scratch:
+                self._ask("get_file", path, str(scratch))
+                with suppress(FileNotFoundError):
+                    scratch.replace(target)
 
     def _ask(self, method: str, path: Path, *arguments: str) -> Any:
         if not self.commit and not (self.workspace.root / "dvc.lock").exists():

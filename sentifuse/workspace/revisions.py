@@ -36,10 +36,8 @@ class Revisions:
         name, folder = f"{settings.model}@{settings.revision}", self.workspace.find(settings.model)
         self.watched.add(folder)
         if folder.is_dir():
-            files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
-            self.watched.update(files)
-            hashes = hash_files(files, self.workspace.local / "hashes.json")
-            self._in_use[name] = FOLDER_PREFIX + digest({path.name: hashes[path] for path in files})
+            self.watched.update(folder.iterdir())
+            self._in_use[name] = folder_revision(folder, self.workspace.local / "hashes.json")
             return replace(settings, model=str(folder), revision=self._in_use[name])
         self._in_use[name] = self._in_use.get(name) or self._recorded.get(name) or _hub_commit(settings)
         return replace(settings, revision=self._in_use[name])
@@ -47,6 +45,11 @@ class Revisions:
     def save(self) -> None:
         # A pin outlives its feature, so that going back to an earlier recipe finds its rows.
         write_json(self.workspace.revisions, dict(sorted((self._recorded | self._in_use).items())))
+
+
+def folder_revision(folder: Path, memo: Path) -> str:
+    hashes = hash_files((path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")), memo)
+    return FOLDER_PREFIX + digest({path.name: content for path, content in hashes.items()})
 
 
 def pyfeat_release() -> str:

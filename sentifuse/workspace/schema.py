@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from sentifuse.errors import SentifuseError, suggest
+from sentifuse.pipeline.settings import DERIVED
 
 Settings = TypeVar("Settings")
 
@@ -31,7 +32,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def build(kind: type[Settings], raw: Any, place: str) -> Settings:
-    types = {f.name: f.type for f in fields(kind)}  # type: ignore[arg-type]
+    types = {f.name: f.type for f in fields(kind) if f.metadata != DERIVED}  # type: ignore[arg-type]
     given = mapping(raw, place, types)
     for key, value in given.items():
         if str(types[key]).startswith("tuple["):

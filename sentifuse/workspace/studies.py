@@ -1,53 +1,42 @@
 """The papers' ablations and our own, fitted to a workspace's runs and added to its params.yaml."""
 
-import io
 from collections.abc import Callable
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
-
 from sentifuse.errors import SentifuseError
-from sentifuse.files import write_file
 from sentifuse.fusion.settings import RunSettings
-from sentifuse.workspace.params import parse_params, read_params
+from sentifuse.workspace.editing import edited, one_line
+from sentifuse.workspace.params import read_params
 
 Studies = dict[str, dict[str, Any]]
 Runs = dict[str, RunSettings]
 
 WINDOW_PAIRS = [(0, 0), (1, 0), (0, 1), (1, 1), (1, 2), (2, 2), (3, 1), (2, 1)]  # (text, audio), as in Table 4
 NOISE_LEVELS = (1, 3)
+AS_IN_THE_PAPER = {"stream_dropout": 0, "linear_path": 0}  # what we add to the heads, switched off
 
 
 def add_studies(params_file: Path, name: str) -> list[str]:
     """An ablation that the file has already is left as it is. Returns the lines to tell the user."""
-    before = read_params(params_file)
-    yaml, text, notes = YAML(), io.StringIO(), []
-    yaml.width, yaml.preserve_quotes = 10**6, True
-    document = yaml.load(params_file)
-    if not before.ablations:
-        document["ablations"] = CommentedMap()
-    for title, study in STUDIES[name](before.runs).items():
-        if title in before.ablations:
-            notes.append(f"Kept {title}, which is there already.")
-        elif len(study["variants"]) < 2:
-            notes.append(f"Left out {title}: the run {study['base']} has too few streams, or no context, to vary.")
-        else:
-            variants = {variant: _one_line(changes) for variant, changes in study["variants"].items()}
-            document["ablations"][title] = study | {"variants": variants}
-            notes.append(f"Added {title}, with {len(variants)} variants.")
-    yaml.dump(document, text)
-    parse_params(YAML(typ="safe").load(text.getvalue()))
-    write_file(params_file, text.getvalue())
+    before, notes = read_params(params_file), []
+    with edited(params_file) as document:
+        if not before.ablations:
+            document["ablations"] = {}
+        for title, study in STUDIES[name](before.runs).items():
+            if title in before.ablations:
+                notes.append(f"Kept {title}, which is there already.")
+            elif len(study["variants"]) < 2:
+                notes.append(f"Left out {title}: the run {study['base']} has too few streams, or no context, to vary.")
+            else:
+                variants = {variant: one_line(changes) for variant, changes in study["variants"].items()}
+                run = before.runs[study["base"]]
+                common = {key: 0 for key in AS_IN_THE_PAPER if name in ("cagmamba", "mcaf") and getattr(run, key)}
+                study = {"base": study["base"]} | ({"common": one_line(common)} if common else {}) | study
+                document["ablations"][title] = study | {"variants": variants}
+                notes.append(f"Added {title}, with {len(variants)} variants.")
     return notes
-
-
-def _one_line(changes: dict[str, Any]) -> CommentedMap:
-    line = CommentedMap(changes)
-    line.fa.set_flow_style()
-    return line
 
 
 def _base(runs: Runs, head: str) -> tuple[str, RunSettings]:
@@ -150,13 +139,19 @@ def _baselines(runs: Runs) -> Studies:
             "base": _base(runs, "gcmn")[0],
             "about": "Other heads on GCMN's features, context and schedule.",
             "costs": True,
-            "variants": {"GCMN": {}} | {title: {"head": head} for title, head in heads.items()},
+            "variants": {"GCMN": {}, "GCMN as its paper defines it": AS_IN_THE_PAPER}
+            | {title: {"head": head} for title, head in heads.items()},
         },
         "sequence-baselines": {
             "base": _base(runs, "mcaf")[0],
             "about": "Other heads on MCAF's features and schedule.",
             "costs": True,
-            "variants": {"MCAF": {}, "MulT": {"head": "mult"}, "ridge": {"head": "ridge"}},
+            "variants": {
+                "MCAF": {},
+                "MCAF as its paper defines it": AS_IN_THE_PAPER,
+                "MulT": {"head": "mult"},
+                "ridge": {"head": "ridge"},
+            },
         },
     }
 

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from torch import nn
 
 from sentifuse.cache.store import Store
-from sentifuse.files import write_file, write_json
+from sentifuse.files import link, write_file, write_json
 from sentifuse.fusion.data import Data
 from sentifuse.fusion.folds import fold_manifests
 from sentifuse.fusion.insights import gather_insights, measure_cost
@@ -19,6 +21,9 @@ from sentifuse.fusion.settings import Disturbance, RunSettings
 from sentifuse.fusion.trainer import Fit, default_device, predict
 from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Manifest
+from sentifuse.pipeline.settings import EncoderSettings
+from sentifuse.workspace.adapters import adapter_in, stored_adapter
+from sentifuse.workspace.params import read_params
 from sentifuse.workspace.plans import Planner
 
 SCORED_SPLITS = ("valid", "test")
@@ -28,6 +33,7 @@ class Trial:
     def __init__(self, planner: Planner, title: str, settings: RunSettings) -> None:
         self.planner, self.title, self.settings = planner, title, settings
         self.stores = {feature: Store(planner.workspace.cache(feature)) for feature in settings.features}
+        self.adapters = {name: path for name, store in self.stores.items() if (path := stored_adapter(store))}
 
     def train(self, folder: Path) -> None:
         folds = list(fold_manifests(self.planner.manifest, self.settings.folds, self.settings.group))
@@ -40,7 +46,9 @@ class Trial:
                 p._replace(split=CROSS_VALIDATED) for p in self._predictions(data, heads) if p.split == "test"
             ]
 
-        save_model(folder / "model", self.settings, self._data, self.stores, fits)
+        save_model(folder / "model", self.settings, self._data, self.stores, fits, **self._provenance())
+        for feature, adapter in self.adapters.items():
+            link(adapter, adapter_in(folder / "model", feature))
         history = ([fit.seed, epoch, *row.values()] for fit in fits for epoch, row in enumerate(fit.history, start=1))
         write_file(folder / "history.csv", format_csv(["seed", "epoch", *fits[0].history[0]], history))
         self._write(folder, self._data, [fit.head for fit in fits], predictions, Disturbance())
@@ -55,6 +63,14 @@ class Trial:
             for prediction in self._predictions(self._data.disturbed(disturbance, seed), [head])
         ]
         self._write(folder, self._data.disturbed(disturbance, 0), heads[:1], predictions, disturbance)
+
+    def _provenance(self) -> dict[str, Any]:
+        """What predicting needs besides the recipes, which name no path."""
+        params = read_params(self.planner.workspace.params)
+        return {
+            "dataset": {key: getattr(params.dataset, key) for key in ("protocol", "columns", "channel", "side")},
+            "encoders": {n: f.model for n in self.stores if isinstance(f := params.features[n], EncoderSettings)},
+        }
 
     @cached_property
     def _data(self) -> Data:
@@ -74,11 +90,13 @@ class Trial:
         return fits
 
     def _predictions(self, data: Data, heads: Sequence[nn.Module]) -> list[Prediction]:
+        unlabelled = np.setdiff1d(data.splits["train"], data.labelled["train"])
+        rows = {split: data.splits[split] for split in SCORED_SPLITS} | {"train": unlabelled}
         return [
             Prediction(data.ids[row], split, str(seed), data.manifest.utterances[row].label, value)
             for seed, head in enumerate(heads)
-            for split in SCORED_SPLITS
-            for row, value in zip(data.splits[split], predict(head, data, data.splits[split]), strict=True)
+            for split, own in rows.items()
+            for row, value in zip(own, predict(head, data, own), strict=True)
         ]
 
     def _write(

@@ -4,16 +4,21 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sentifuse.cache.index import Index
-from sentifuse.cache.shards import Shard, write_shard
+from sentifuse.cache.shards import Shard, assign, write_shard
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
+from sentifuse.pipeline.settings import CheckSettings, TextSettings
+from sentifuse.workspace.adapters import as_requested, pooled_adapters, stored_adapter
+from sentifuse.workspace.corpus import Corpus
 from sentifuse.workspace.params import read_params
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.pool import Pool, locked
+from sentifuse.workspace.pool import Pool, locked, open_shards
+from sentifuse.workspace.requests import recipe_of
+from sentifuse.workspace.revisions import Revisions
 from sentifuse.workspace.stages import manifest
 
 
@@ -35,7 +40,8 @@ def describe(store: Store) -> str:
 
 def faults_of(folder: Path) -> list[str]:
     try:
-        return Store(folder).verify()
+        stored_adapter(store := Store(folder))
+        return store.verify()
     except SentifuseError as error:
         return [str(error)]
 
@@ -63,24 +69,28 @@ class Garbage:
 def find_garbage(workspace: Workspace, rewrite: bool) -> Garbage:
     manifest.run(workspace)  # so that the requests are those of the corpus and settings as they stand
     params = read_params(workspace.params)
-    requests = {name: Index.read(workspace.request(name)) for name in params.features}
+    requests = _requests(workspace)
     stores = {
         name: Store(folder) for name in params.features if ((folder := workspace.cache(name)) / INDEX_FILE).exists()
     }
     wanted = _keys_by_recipe([*requests.values(), *(store.index for store in stores.values())])
     linked = {name for store in stores.values() for name in store.index.shards}
 
+    # The audit's facts and the adapters are small, and slow to make again.
+    kept = {as_requested(index.recipe).id for index, _ in wanted.values() if "adapt" in index.recipe.settings}
+    kept |= set() if rewrite else {recipe_of(CheckSettings()).id}
+
     unused = {}
-    for folder in sorted(path for path in workspace.pools.glob("*") if path.is_dir()):
+    for folder in sorted(path for path in workspace.pools.glob("*") if path.is_dir() and path.name not in kept):
         if folder.name not in wanted:
             unused[folder] = "a recipe that no feature has"
             continue
         with locked(folder):
             unused |= dict.fromkeys(folder.glob(".*.tmp"), "left by an interrupted run")
             # An extraction that is not finished has shards that are in no output yet.
-            index, keys = wanted[folder.name]
-            owners = {shard.path for shard in Pool(workspace, index.recipe).find(keys).values()}
-            spare = (path for path in sorted(folder.glob("*.h5")) if path not in owners and path.name not in linked)
+            intact, _ = open_shards(folder.glob("*.h5"))  # the next extraction mends the others
+            owners = {shard.path for shard in assign(intact, wanted[folder.name][1]).values()}
+            spare = (shard.path for shard in intact if shard.path not in owners and shard.path.name not in linked)
             unused |= dict.fromkeys(spare, "rows that are no longer needed")
     for folder in sorted(workspace.caches.glob("*")):
         if (folder / INDEX_FILE).exists() and folder.name not in params.features:
@@ -107,7 +117,7 @@ def collect(workspace: Workspace, garbage: Garbage) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     if not garbage.to_rewrite:
         return
-    wanted = _keys_by_recipe([Index.read(workspace.request(name)) for name in read_params(workspace.params).features])
+    wanted = _keys_by_recipe(list(_requests(workspace).values()))
     for name in garbage.to_rewrite:
         store = Store(workspace.cache(name))
         _rewrite(workspace, store, wanted[store.index.recipe.id][1])
@@ -133,6 +143,20 @@ def _rewrite(workspace: Workspace, store: Store, keys: set[str]) -> None:
         Store.publish(store.folder, store.index, kept)
         for shard in cut:
             (folder / shard.path.name).unlink(missing_ok=True)
+
+
+def _requests(workspace: Workspace) -> dict[str, Index]:
+    """Each feature's. That of an adapted one names its adapter, once there is one: the stored one, or else any."""
+    params, requests = read_params(workspace.params), {}
+    for name, settings in params.features.items():
+        requests[name] = Index.read(workspace.request(name))
+        adapters = [path.stem for path in pooled_adapters(workspace, requests[name].recipe)]
+        if (workspace.cache(name) / INDEX_FILE).exists() and isinstance(settings, TextSettings) and settings.adapt:
+            stored = Store(workspace.cache(name)).index.recipe
+            adapters[:0] = [stored.settings["adapter"]] if as_requested(stored) == requests[name].recipe else []
+        if adapters and isinstance(pinned := Revisions(workspace).pin(settings), TextSettings):
+            requests[name] = Corpus(workspace, params.dataset).request(replace(pinned, adapter=adapters[0])).index
+    return requests
 
 
 def _keys_by_recipe(indexes: list[Index]) -> dict[str, tuple[Index, set[str]]]:

@@ -7,7 +7,7 @@ import torch
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.data import Data
 from sentifuse.fusion.saving import load_model, save_model
-from sentifuse.fusion.settings import HEADS, RunSettings
+from sentifuse.fusion.settings import HEADS, Disturbance, RunSettings
 from sentifuse.fusion.trainer import default_device, fit, predict
 from sentifuse.manifests.utterances import Manifest, Utterance
 from tests.fusion.corpus import CPU, make_store
@@ -85,3 +85,24 @@ def test_a_saved_model_predicts_the_same(tmp_path, run):
     torch.testing.assert_close(
         predict(model.heads[0], only_test, np.arange(40)), predict(fitted.head, data, data.splits["test"])
     )
+
+
+def test_a_linear_path_is_a_fixed_share_of_ridge_and_is_saved_with_the_head(tmp_path, run):
+    run, (manifest, stores) = replace(run, epochs=1, linear_path=0.5), corpus(tmp_path)
+    data, ridge = Data(manifest, stores, run, CPU), replace(run, model=HEADS["ridge"]())
+    save_model(tmp_path / "model", run, data, stores, [fit(data, run, seed=0)])
+    [head], rows = load_model(tmp_path / "model").heads, data.splits["test"]
+    linear = predictions(Data(manifest, stores, ridge, CPU), ridge, 0) - data.scalings["label"].centre
+    np.testing.assert_allclose(predict(head, data, rows) - predict(head.head, data, rows), linear / 2, atol=1e-3)
+
+
+def test_stream_dropout_teaches_a_head_to_do_without_a_stream(tmp_path):
+    """Both streams hold the whole label here, so a head that splits its trust halves its prediction."""
+    model, streams = HEADS["late"](width=16, input_dropout=0.0, dropout=0.0), {"text": ("text",), "audio": ("audio",)}
+    labels, errors = 50 + 10 * AUDIO[:, 0], []
+    for chance in (0, 0.3):
+        run = RunSettings(model=model, streams=streams, lr=0.01, input_decay=0.1, epochs=20, stream_dropout=chance)
+        data = Data(*corpus(tmp_path / str(chance), labels, text=AUDIO), run, CPU)
+        deaf, rows = data.disturbed(Disturbance(drop=("audio",)), 0), data.splits["test"]
+        errors.append(np.abs(predict(fit(data, run, 0).head, deaf, rows) - labels[rows]).mean())
+    assert errors[1] < errors[0] / 2

@@ -1,13 +1,16 @@
 import csv
+import datetime
 import io
+import json
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.casing import normalise_case
-from sentifuse.manifests.labels import read_labels
+from sentifuse.manifests.labels import LabelTable, read_label_table, read_labels
 from sentifuse.manifests.utterances import Utterance
 
 CLEAN = 'video_id,clip_id,text,label,mode\n007,10,"Bad, really",-1.5,test\n007,2,Good,2,train\n-x,0001,NA,0,valid\n'
@@ -44,6 +47,8 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, text):
     [
         ("007,2,Again,1,train", "line 5: 007/2 is also on line 3"),
         ("a,1,Hi,high,train", "line 5: 'high' in column 'label' is not a number"),
+        ("a,1,Hi,Positive,train", "line 5: the label on line 5 is a word, and that on line 2 a number"),
+        ("a,1,Hi,1,", "line 5: '' in column 'mode' is not a split"),
         ("a,1,Hi,1_0,train", "line 5: '1_0' in column 'label' is not a number"),
         ("a,1,Hi,inf,train", "line 5: the label 'inf' is not finite"),
         ('a,1,Hi,"1,250",train', "line 5: the comma in '1,250' may mark decimals or thousands"),
@@ -113,3 +118,83 @@ def test_any_transcript_survives_any_separator(tmp_path_factory, texts, separato
 )
 def test_only_all_capitals_text_is_recased(text, normalised):
     assert normalise_case(text) == normalised
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on this corpus"])
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_and_json_lines_read_as_the_csv_does(tmp_path, saved):
+    header = ["Video ID", "clip_id", "text", "label", "mode"]
+    rows = [["007", 10, "Bad, really", -1.5, "test"], ["007", 2.0, "Good", 2, "train"], ["-x", "0001", "NA", 0, "val"]]
+    book = workbook(tmp_path / "a.xlsx", data=[["My corpus"], [], header, rows[0], [], *rows[1:]])
+    lines = saved("\n\n".join(json.dumps(dict(zip(header, row, strict=True))) for row in rows), "a.JSONL")
+    assert read_labels(book).utterances == read_labels(lines).utterances == EXPECTED
+
+
+def test_a_cell_that_is_merged_downwards_counts_for_each_of_its_rows(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["dialogue", "label"], ["a", 1], [None, 2], ["b", 3]])
+    book = openpyxl.load_workbook(path)
+    book["data"].merge_cells("A2:A3")
+    book.save(path)
+    assert [u.id for u in read_labels(path)] == ["a/1", "a/2", "b/1"]
+
+
+def test_a_bad_workbook_or_json_line_is_named(tmp_path, saved):
+    with pytest.raises(SentifuseError, match=r"a\.xlsx, sheet 'data', line 2: 'high'"):
+        read_labels(workbook(tmp_path / "a.xlsx", data=[["text", "label"], ["Hi", "high"]]))
+    with pytest.raises(SentifuseError, match="can't be read as a workbook"):
+        read_labels(saved(CLEAN, "b.xlsx"))
+    with pytest.raises(SentifuseError, match="line 2: this is no JSON object"):
+        read_labels(saved('{"text": "Hi", "label": 1}\n{"text": "cut', "a.jsonl"))
+
+
+def test_the_original_ch_sims_table_has_no_header(saved):
+    rows = (
+        "video_0001,0001,我不想,-1.0,-1.0,-1.0,-1.0,Negative,train\nvideo_0001,0002,好,0.8,1.0,0.8,1.0,Positive,test\n"
+    )
+    assert [(u.id, u.text, u.label, u.split) for u in read_labels(saved(rows))] == [
+        ("video_0001/0001", "我不想", -1, "train"),
+        ("video_0001/0002", "好", 0.8, "test"),
+    ]
+
+
+def test_labels_may_be_words_and_a_range_is_held_to(saved):
+    path = saved("text,sentiment\na,Negative\nb,neutral\nc,POSITIVE\nd,\n")
+    assert [u.label for u in read_labels(path)] == [-1, 0, 1, None]
+    with pytest.raises(SentifuseError, match="line 2: the label -1 is outside 0 to 1"):
+        LabelTable(read_label_table([path], {}), {}).labelled((0, 1))
+
+
+@pytest.mark.parametrize("start", ["62.5", '"62,5"', "1:02.5", "01:02.50", '"00:01:02,500"', "0:1:2.5"])
+def test_times_are_seconds_or_on_a_clock(saved, start):
+    [u] = read_labels(saved(f"file,start,end,label\ntalk.wav,{start},1:00:00,1\n"))
+    assert (u.id, u.start, u.end) == ("talk/62500", 62.5, 3600)
+
+
+def test_a_workbooks_times_are_read_too(tmp_path):
+    times = [datetime.time(0, 1, 2, 500_000), datetime.timedelta(hours=1)]
+    [u] = read_labels(workbook(tmp_path / "a.xlsx", data=[["file", "start", "end", "label"], ["a.wav", *times, 1]]))
+    assert (u.start, u.end) == (62.5, 3600)
+
+
+@pytest.mark.parametrize("times", ["5,4", "5,", "-1,3", "1:75,200"])
+def test_times_that_are_no_stretch_are_named_and_can_be_ignored(saved, times):
+    path = saved(f"file,start,end,label\na.wav,{times},1\n")
+    with pytest.raises(SentifuseError, match="line 2: '"):
+        read_labels(path)
+    assert read_labels(path, {"start": ""}).utterances[0].start is None
+
+
+def test_channel_and_side_are_read_only_when_asked_for(saved):
+    path = saved("file,label,channel,side\na.mp4,1,Right,L\nb.mp4,1,,\n")
+    assert {(u.channel, u.side) for u in read_labels(path)} == {(0, "")}
+    asked = read_labels(path, {"channel": "channel", "side": "side"})
+    assert [(u.channel, u.side) for u in asked] == [(2, "left"), (0, "")]

@@ -1,7 +1,7 @@
 import pytest
 
 from sentifuse.errors import SentifuseError
-from sentifuse.manifests.media import MediaFolder
+from sentifuse.manifests.media import Clip, MediaFolder
 from sentifuse.manifests.utterances import Utterance
 
 
@@ -16,22 +16,26 @@ from sentifuse.manifests.utterances import Utterance
         (["v.1/2.5.wav"], ("v.1", "2.5"), "v.1/2.5.wav"),
         (["talk.mp4/2.wav"], ("talk.mp4", "2"), "talk.mp4/2.wav"),
         (["v/3.mp4"], ("v", "2"), None),
+        (["v_2.wav", "v_3.wav"], ("v", "2"), "v_2.wav"),
+        (["v.wav"], ("v", "1"), "v.wav"),
+        (["test/v/2.mp4"], ("v", "2"), "test/v/2.mp4"),
+        (["train_splits/dia0_utt2.mp4", "dev_splits/dia0_utt2.mp4"], ("valid/0", "2"), "dev_splits/dia0_utt2.mp4"),
+        (["train/0/2.mp4"], ("test/0", "2"), None),
     ],
 )
 def test_the_clip_of_an_utterance(tmp_path, files, utterance, expected):
     for name in files:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    assert MediaFolder(tmp_path).find_all([Utterance(*utterance, "train")]).get("/".join(utterance)) == (
-        expected and tmp_path / expected
-    )
+    found = MediaFolder(tmp_path).find_all([Utterance(*utterance, "train")])
+    assert list(found.values()) == ([Clip(tmp_path / expected)] if expected else [])
 
 
 def test_a_clip_is_never_borrowed_from_a_turn_with_other_leading_zeros(tmp_path):
     (tmp_path / "v").mkdir()
     (tmp_path / "v/01.mp4").touch()
     found = MediaFolder(tmp_path).find_all([Utterance("v", "1", "train"), Utterance("v", "01", "train")])
-    assert found == {"v/01": tmp_path / "v/01.mp4"}
+    assert found == {"v/01": Clip(tmp_path / "v/01.mp4")}
 
 
 def test_two_candidates_are_not_guessed_between(tmp_path):
@@ -40,3 +44,17 @@ def test_two_candidates_are_not_guessed_between(tmp_path):
         (tmp_path / "v" / name).touch()
     with pytest.raises(SentifuseError, match="'2' may mean 002 or 02"):
         MediaFolder(tmp_path).find_all([Utterance("v", "2", "train")])
+
+
+def test_times_cut_a_recording_but_not_a_file_of_the_utterances_own(tmp_path):
+    for name in ("talk.wav", "talk_2.wav", "spare.mp4", "notes.txt"):
+        (tmp_path / name).touch()
+    folder = MediaFolder(tmp_path)
+    found = folder.find_all([Utterance("talk", str(n), "train", start=n, end=n + 1) for n in (1, 2)])
+    assert found == {"talk/1": Clip(tmp_path / "talk.wav", 1, 2), "talk/2": Clip(tmp_path / "talk_2.wav")}
+    assert folder.unused(found.values()) == [tmp_path / "spare.mp4"]
+
+
+def test_a_recording_is_not_given_whole_to_each_of_its_turns(tmp_path):
+    (tmp_path / "talk.wav").touch()
+    assert MediaFolder(tmp_path).find_all([Utterance("talk", turn, "train") for turn in "12"]) == {}

@@ -2,6 +2,7 @@ import av
 import numpy as np
 import pytest
 
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline import decoding
 from sentifuse.pipeline.decoding import read_audio, read_frames, tracks_of
 from sentifuse.pipeline.settings import Unreadable
@@ -11,12 +12,12 @@ from tests.media import FACE_CLIP, face_image, tone, write_clip
 def test_any_rate_is_resampled_and_channels_are_averaged(tmp_path):
     left = tone(1, rate=44_100)
     path = write_clip(tmp_path / "a.wav", np.stack([left, np.zeros_like(left)]), rate=44_100)
-    np.testing.assert_allclose(read_audio([path], 16_000)[100:-100], tone(1)[100:-100] / 2, atol=2e-3)
+    np.testing.assert_allclose(read_audio([Clip(path)], 16_000)[100:-100], tone(1)[100:-100] / 2, atol=2e-3)
 
 
 def test_frames_are_taken_by_time_and_scaled_down(tmp_path):
     path = write_clip(tmp_path / "a.mp4", frames=[np.full((64, 96, 3), 10 * i, np.uint8) for i in range(20)], fps=10)
-    frames = list(read_frames(path, rate=2, max_side=32))
+    frames = list(read_frames(Clip(path), rate=2, max_side=32))
     assert [frame.shape for frame in frames] == [(32, 48, 3)] * 4
     assert [frame.mean() for frame in frames] == pytest.approx([0, 50, 100, 150], abs=3)
 
@@ -24,7 +25,7 @@ def test_frames_are_taken_by_time_and_scaled_down(tmp_path):
 @pytest.mark.parametrize("quarters", [1, 2, 3])
 def test_phone_video_comes_out_upright(tmp_path, quarters):
     path = write_clip(tmp_path / "a.mp4", frames=[np.rot90(face_image(), -quarters)], rotation=90 * quarters)
-    assert np.abs(next(read_frames(path, 1, 480)).astype(int) - face_image()).mean() < 4
+    assert np.abs(next(read_frames(Clip(path), 1, 480)).astype(int) - face_image()).mean() < 4
 
 
 @pytest.mark.parametrize(
@@ -39,9 +40,9 @@ def test_phone_video_comes_out_upright(tmp_path, quarters):
 def test_a_broken_file_has_a_reason(tmp_path, content, reason):
     (path := tmp_path / "a.mp4").write_bytes(content)
     with pytest.raises(Unreadable, match=reason):
-        read_audio([path], 16_000)
+        read_audio([Clip(path)], 16_000)
     with pytest.raises(Unreadable, match=reason):
-        list(read_frames(path, 1, 480))
+        list(read_frames(Clip(path), 1, 480))
 
 
 def test_half_a_download_is_not_taken_for_the_whole_clip(tmp_path):
@@ -56,28 +57,65 @@ def test_half_a_download_is_not_taken_for_the_whole_clip(tmp_path):
     for share in (0.5, 0.6, 0.7):
         path.write_bytes(whole[: int(len(whole) * share)])
         with pytest.raises(Unreadable):
-            read_audio([path], 16_000)
+            read_audio([Clip(path)], 16_000)
         with pytest.raises(Unreadable):
-            list(read_frames(path, 2, 480))
+            list(read_frames(Clip(path), 2, 480))
 
 
 def test_an_absent_track_has_a_reason(tmp_path):
     sound, film = write_clip(tmp_path / "a.wav", tone(1)), write_clip(tmp_path / "a.mp4", frames=[face_image()])
     assert [tracks_of(path) for path in (sound, film, FACE_CLIP)] == [{"audio"}, {"video"}, {"audio", "video"}]
     with pytest.raises(Unreadable, match="no audio track"):
-        read_audio([film], 16_000)
+        read_audio([Clip(film)], 16_000)
     with pytest.raises(Unreadable, match="no video track"):
-        list(read_frames(sound, 1, 480))
+        list(read_frames(Clip(sound), 1, 480))
 
 
 def test_a_playlist_posing_as_a_clip_reads_no_other_file(tmp_path):
     write_clip(tmp_path / "other.wav", tone(1))
     (path := tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.wav\n")
     with pytest.raises(Unreadable):
-        read_audio([path], 16_000)
+        read_audio([Clip(path)], 16_000)
 
 
 def test_a_clip_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_SECONDS", 1)
     with pytest.raises(Unreadable, match="longer than"):
-        read_audio([write_clip(tmp_path / "a.wav", tone(2))], 16_000)
+        read_audio([Clip(write_clip(tmp_path / "a.wav", tone(2)))], 16_000)
+
+
+def chirp(seconds, rate):
+    """No two stretches of it are alike."""
+    time = np.arange(int(seconds * rate)) / rate
+    return (0.3 * np.sin(2 * np.pi * (100 + 10 * time) * time)).astype(np.float32)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".m4a", ".mkv", ".ogg"])
+def test_a_stretch_of_a_recording_is_the_sound_at_those_times(tmp_path, suffix):
+    path = write_clip(tmp_path / f"a{suffix}", chirp(20, 48_000), rate=48_000)
+    whole = read_audio([Clip(path)], 16_000)
+    for start, end in ((0, 0.5), (0.7, 2), (12.345, 15), (19, 19.9)):
+        part, at = read_audio([Clip(path, start, end)], 16_000), round(16_000 * start)
+        assert len(part) == round(16_000 * (end - start))
+        nearby = range(max(0, at - 400), at + 400)  # 25 ms: a codec's priming is dropped by some containers only
+        assert max(np.corrcoef(part, whole[i : i + len(part)])[0, 1] for i in nearby) > 0.99
+
+
+def test_a_stretch_of_a_film_is_the_frames_at_those_times(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", frames=[np.full((32, 32, 3), 2 * i, np.uint8) for i in range(100)], fps=10)
+    assert [f.mean() for f in read_frames(Clip(path, 6, 7.4), 2, 32)] == pytest.approx([120, 130, 140], abs=2)
+
+
+def test_a_recording_may_pass_the_limit_but_its_times_may_not_pass_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_SECONDS", 3)
+    path = write_clip(tmp_path / "a.wav", tone(6))
+    assert len(read_audio([Clip(path, 4, 6.2)], 16_000)) == 32_000
+    with pytest.raises(Unreadable, match=r"over after 6\.0 s"):
+        read_audio([Clip(path, 5, 7.5)], 16_000)
+
+
+def test_a_chosen_channel_is_heard_alone(tmp_path):
+    path = write_clip(tmp_path / "a.wav", np.stack([tone(1), tone(1, 330)]))
+    np.testing.assert_allclose(read_audio([Clip(path, channel=2)], 16_000), tone(1, 330), atol=1e-4)
+    with pytest.raises(Unreadable, match="no channel 3, only 2"):
+        read_audio([Clip(path, channel=3)], 16_000)

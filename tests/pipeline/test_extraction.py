@@ -13,7 +13,7 @@ from sentifuse.pipeline.batching import map_by_length
 from sentifuse.pipeline.cluster import worker_environments
 from sentifuse.pipeline.extraction import extract
 from sentifuse.pipeline.settings import FeatureSettings, TextSettings, Unreadable
-from sentifuse.pipeline.tasks import Job
+from sentifuse.pipeline.tasks import MOST_HELD_BYTES, Job, run_jobs
 
 
 class Moody:
@@ -68,3 +68,14 @@ def test_each_visible_gpu_gets_a_worker_of_its_own(monkeypatch):
     monkeypatch.delenv("SENTIFUSE_WORKERS", raising=False)
     environments = worker_environments(TextSettings(model="any"), tasks=9)
     assert environments == [{"CUDA_VISIBLE_DEVICES": "3"}, {"CUDA_VISIBLE_DEVICES": "5"}]
+
+
+def test_long_clips_of_one_task_are_not_all_held_at_once():
+    class Counting:
+        def read(self, turns):
+            return np.zeros(MOST_HELD_BYTES // 2 + 1, np.uint8)
+
+        def encode(self, inputs):
+            return [len(inputs)] * len(inputs)
+
+    assert list(run_jobs(Counting(), [Job(str(n), (), 1) for n in range(5)]).rows.values()) == [2, 2, 2, 2, 1]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.settings import FaceSettings, Unreadable
 from sentifuse.pipeline.tracking import Face, follow_face
 from tests.media import face_image, write_clip
@@ -14,14 +15,14 @@ def encoder(request):
 
 def test_a_frame_with_no_face_is_masked_and_not_averaged(tmp_path, encoder):
     face = face_image()
-    [views] = encoder.encode([encoder.read([write_clip(tmp_path / "a.mp4", frames=[face, face * 0, face])])])
+    [views] = encoder.encode([encoder.read([Clip(write_clip(tmp_path / "a.mp4", frames=[face, face * 0, face]))])])
     assert np.isnan(views["sequence"]).mean(axis=1).tolist() == [0, 1, 0]
     np.testing.assert_allclose(views["mean"][0], views["sequence"][[0, 2]].mean(axis=0), atol=1e-5)
 
 
 def test_a_clip_with_no_face_has_a_reason(tmp_path, encoder):
     with pytest.raises(Unreadable, match="no face found"):
-        encoder.read([write_clip(tmp_path / "a.mp4", frames=[face_image() * 0])])
+        encoder.read([Clip(write_clip(tmp_path / "a.mp4", frames=[face_image() * 0]))])
 
 
 def test_the_larger_of_two_faces_is_cropped(encoder):
@@ -40,3 +41,9 @@ def test_one_face_is_followed_while_others_come_and_go():
         [Face(125, 55, 42, "main"), Face(120, 55, 10, "a button")],
     ]
     assert follow_face(frames) == ["main", "main", None, None, "main"]
+
+
+@pytest.mark.parametrize(("side", "followed"), [("", "large"), ("left", "small"), ("right", "large")])
+def test_a_side_picks_among_the_people_and_not_among_specks(side, followed):
+    frames = [[Face(10, 5, 8, "speck"), Face(100, 50, 30, "small"), Face(300, 50, 50, "large")]] * 3
+    assert follow_face(frames, side) == [followed] * 3

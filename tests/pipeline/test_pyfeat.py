@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.settings import PyFeatSettings, Unreadable
 from tests.media import face_image, write_clip
 
@@ -40,7 +41,7 @@ def test_the_whole_detector_runs_and_leaves_gradients_on(tmp_path, extractor, mo
     for name, value in {"detection_threshold": 0.0, "confidence_threshold": 0.0, "keep_top_k": 2}.items():
         monkeypatch.setattr(extractor.detector.face_detector, name, value)
     monkeypatch.setattr(extractor.detector, "face_detection_threshold", 0.0)
-    [views] = extractor.encode([extractor.read([write_clip(tmp_path / "a.mp4", frames=[face_image()] * 2)])])
+    [views] = extractor.encode([extractor.read([Clip(write_clip(tmp_path / "a.mp4", frames=[face_image()] * 2))])])
     assert views["sequence"].shape == (2, 20 + 7 + 3)
     assert np.isfinite(views["mean"]).all()
     assert views["mean"][0, 20:27].sum() == pytest.approx(1, abs=1e-4)  # the emotions
@@ -54,7 +55,7 @@ def test_one_face_is_followed_and_a_frame_with_none_is_masked(tmp_path, extracto
     def read(*sightings):
         frames = iter(sightings)
         monkeypatch.setattr(extractor.detector, "face_detector", lambda images: [next(frames) for _ in images])
-        return extractor.read([clip])
+        return extractor.read([Clip(clip)])
 
     crowded, alone = read([other, main], [], [other], [main, other], [main]), read(*[[main]] * 5)
     assert np.isnan(crowded).mean(axis=1).tolist() == [0, 1, 1, 0, 0]

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
+from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.settings import SpeechSettings
 from tests.media import FACE_CLIP, save_tiny_speech, tone
 
@@ -47,6 +50,20 @@ def test_whisper_gives_steps_for_the_clip_and_not_for_its_filling():
 
 def test_very_short_silent_and_long_clips(tmp_path):
     encoder = SpeechSettings(model=save_tiny_speech(tmp_path, "data2vec-audio"), pooling=("sequence", "std")).load()
-    rows = encoder.encode([tone(0.001), np.zeros(16_000, dtype=np.float32), tone(50), encoder.read([FACE_CLIP])])
+    rows = encoder.encode([tone(0.001), np.zeros(16_000, dtype=np.float32), tone(50), encoder.read([Clip(FACE_CLIP)])])
     assert [len(views["sequence"]) for views in rows[:3]] == [1, 5, 250]
     assert all(np.isfinite(values).all() for views in rows for values in views.values())
+
+
+def test_trimmed_whisper_hears_what_it_does_in_a_window_of_that_length():
+    settings = SpeechSettings(model="openai/whisper-tiny", layers=(2,), pooling=("sequence",), rate=100, trim=True)
+    encoder = replace(settings, precision="exact").load()
+    plain = transformers.AutoModel.from_pretrained(settings.model).encoder
+    plain.config.max_source_positions = 50
+    plain.embed_positions = torch.nn.Embedding.from_pretrained(plain.embed_positions.weight[:50])
+    with torch.no_grad():
+        mel = encoder.preprocess(tone(1), sampling_rate=16_000, max_length=16_000, return_tensors="pt")
+        expected = plain(**mel, output_hidden_states=True).hidden_states[2][0]
+    rows = encoder.encode([tone(0.3), tone(1), tone(2.01)])
+    assert [len(views["sequence"]) for views in rows] == [15, 50, 101]
+    np.testing.assert_allclose(rows[1]["sequence"], expected, atol=1e-4)

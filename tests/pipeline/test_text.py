@@ -87,3 +87,18 @@ def test_a_checkpoint_that_lacks_weights_is_refused(tmp_path, tiny_bert):
     transformers.AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
     with pytest.raises(SentifuseError, match=r"no trained weights for encoder\.layer\.3"):
         TextSettings(model=str(tmp_path)).load()
+
+
+def test_one_pass_stores_each_kept_layer_as_if_it_were_read_alone(tiny_bert):
+    common = {"model": tiny_bert, "pooling": ("mask", "std"), "prompt": "{text} <mask>", "precision": "exact"}
+    settings = TextSettings(layers=(1, 2), keep_layers=(3, 0), **common)
+    [views] = settings.load().encode(["very good"])
+    assert sorted(views) == sorted(settings.views)
+    for suffix, layers in {"": (1, 2), "@3": (3,), "@0": (0,)}.items():
+        for pooling, values in TextSettings(layers=layers, **common).load().encode(["very good"])[0].items():
+            np.testing.assert_allclose(views[pooling + suffix], values, atol=1e-6)
+
+
+def test_a_setting_that_is_not_used_stays_out_of_the_recipe():
+    names = {"model", "revision", "layers", "precision", "pooling", "prompt"}
+    assert set(TextSettings(model="any").recipe_settings()) == names

@@ -60,6 +60,9 @@ def test_the_papers_studies_fit_any_workspace_and_keep_its_comments(tmp_path, pr
     notes = [note for study in STUDIES for note in add_studies(path, study)]
     ablations, once = read_params(path).ablations, path.read_text()
     assert once.startswith(before.removesuffix(" {}\n"))
+    for name in ("layers", "modules"):
+        assert {(run.stream_dropout, run.linear_path) for run, _ in ablations[name].variants.values()} == {(0, 0)}
+    assert list(ablations["layers"].variants) == ["1 layer", "2 layers", "3 layers"]
     assert len(ablations["windows"].variants) >= (8 if media else 4)
     assert ("gates" in ablations) == bool(media) != any("Left out gates" in note for note in notes)
     assert "Kept layers, which is there already." in add_studies(path, "cagmamba")

@@ -1,8 +1,10 @@
 import pytest
 
 from sentifuse.errors import SentifuseError
+from sentifuse.workspace.corpus import Corpus
 from sentifuse.workspace.init import init_workspace
 from sentifuse.workspace.params import read_params
+from sentifuse.workspace.paths import Workspace
 from tests.media import DEMO, tone, write_clip
 from tests.workspace.driver import Driver, shell
 
@@ -17,10 +19,23 @@ def init(folder, *arguments, **options):
 @pytest.mark.parametrize("dataset", [None, "mosei", "sims"])
 @pytest.mark.parametrize("preset", ["light", "paper", "best"])
 def test_every_preset_has_its_runs(tmp_path, preset, dataset):
-    params, _ = init(tmp_path, DEMO / "labels.csv", DEMO / "clips", preset=preset, dataset=dataset)
-    assert set(params.runs) == {"gcmn", "mcaf", "text"} | ({"best"} if preset == "best" else set())
+    params, _ = init(
+        tmp_path, DEMO / "labels.csv", DEMO / "clips", preset=preset, dataset=dataset, given={"range": [-3, 3]}
+    )
+    assert set(params.runs) - {"frozen"} == {"gcmn", "mcaf", "text"} | ({"best"} if preset == "best" else set())
+    assert set(params.features) == {feature for run in params.runs.values() for feature in run.features}
+    assert {bool(run.stream_dropout) for run in params.runs.values()} == {preset != "paper"}
     assert list(params.runs["text"].streams) == ["text"]
     assert {"chinese" in f.model for f in params.features.values() if f.reads == "text"} == {dataset == "sims"}
+
+
+def test_the_best_preset_tunes_its_encoders_where_there_is_text_enough(tmp_path, saved):
+    rows = "".join(f"It was {'very ' * n}good,{n % 3 - 1}\n" for n in range(200))
+    params, _ = init(tmp_path, saved(f"text,label\n{rows}"), preset="best", language="en")
+    assert [{bool(params.features[f].adapt) for f in params.runs[run].features} for run in ("best", "frozen")] == [
+        {True},
+        {False},
+    ]
 
 
 def test_the_demo_is_the_light_preset(tmp_path):
@@ -39,13 +54,32 @@ def test_what_the_data_does_not_allow_is_left_out_and_said(tmp_path, saved):
     assert "Left out roberta: most rows have no transcript." in notes
 
 
+@pytest.mark.parametrize(
+    "text", ["Der Film war wirklich gut und das Ende hat mir gefallen", "この映画は本当に良かった"]
+)
+def test_another_language_gets_multilingual_encoders(tmp_path, saved, text):
+    params, _ = init(tmp_path, saved(LABELS.replace("Good", text).replace("Bad", text)))
+    assert all("xlm" in f.model or "multilingual" in f.model for f in params.features.values())
+
+
+def test_files_by_split_become_one_table_and_a_validation_split_is_drawn(tmp_path, saved):
+    saved("".join(f'{{"dialogue": {n}, "text": "=A{n}", "label": {n % 5 + 1}}}\n' for n in range(20)), "train.jsonl")
+    saved("label;text;dialogue\n2,5;Fine;0\n", "test.csv")
+    params, notes = init(tmp_path, tmp_path)
+    assert "Drew a validation split from the training rows, by dialogue: 17 train, 3 valid, 1 test." in notes
+    assert params.dataset.protocol == "plain"
+    assert ";'=A3" in (tmp_path / "new" / params.dataset.labels).read_text()
+    rows = {u.id: u for u in Corpus(Workspace(tmp_path / "new", tmp_path / "new"), params.dataset).manifest}
+    assert (rows["test/0/1"].label, rows["train/3/1"].text) == (2.5, "=A3")
+
+
 def test_chinese_text_gets_chinese_encoders(tmp_path, saved):
     params, _ = init(tmp_path, saved(LABELS.replace("Good", "很好").replace("Bad", "不好")))
     assert {feature.model for feature in params.features.values()} == {"google-bert/bert-base-chinese"}
 
 
 def test_tables_alone_train_both_heads(tmp_path, saved):
-    labels = saved(LABELS.replace("text", "notes").replace("label", "Valence"), "labels.csv")
+    labels = saved(LABELS.replace("text", "notes").replace("label", "Valence").replace("-1", "7"), "labels.csv")
     units = saved("id;smile\na/1;0,9\na/2;0,1\n")
     shell(
         tmp_path,
@@ -69,6 +103,8 @@ def test_tables_alone_train_both_heads(tmp_path, saved):
         ({"media": DEMO}, "holds no clip of the label table. Put a/1 at a/1.mp4"),
         ({"tables": ["voice:a=b.csv"]}, "write audio:NAME=FILE"),
         ({"tables": ["audio:a=absent.csv"]}, "absent.csv: No such file"),
+        ({"given": {"range": [0, 1]}}, "line 3: the label -1 is outside 0 to 1"),
+        ({"given": {"channel": "top"}}, "channel must be mixed, left"),
         ({"columns": {"lable": "x"}}, "Did you mean 'label'"),
     ],
 )

@@ -14,14 +14,19 @@ from sentifuse.workspace.init import init_workspace
 from tests.workspace.driver import Driver, wait_for, write_rows
 
 ROWS = 160
-# It notes who is at work, holds the last rows back while there is a file `hold`, and fails while there is `trouble`.
+# It notes who is at work, holds the last rows back while there is a file `hold`, fails while there is `trouble`,
+# and takes its process down, as a decoder can, while there is `crash`.
 EXTRACTOR = """
 import os, pathlib, time
 import numpy as np
+from sentifuse.pipeline.settings import TextSettings
 
 HERE = pathlib.Path(__file__).parent
 
 class Slow:
+    def __init__(self, model=None):
+        self.encoder = model and TextSettings(model=model).load()
+
     def __call__(self, text):
         (HERE / f"pid-{os.getpid()}").touch()
         number = len(text)
@@ -31,7 +36,10 @@ class Slow:
             time.sleep(0.05)
         if number == 50 and (HERE / "trouble").exists():
             raise OSError("the disk is away")
-        return np.full(5000, number)
+        if number == 60 and (HERE / "crash").exists():
+            os.abort()
+        state = self.encoder.encode([text])[0]["mean"][0] if self.encoder else np.zeros(5000)
+        return np.append(number, state)
 """
 
 
@@ -49,6 +57,13 @@ def slow(tmp_path, monkeypatch):
     return driver
 
 
+@pytest.fixture
+def encoding(slow, tiny_bert):
+    """The same, with a real encoder in each worker."""
+    with slow.params() as params:
+        params["features"]["slow"]["options"] = {"model": tiny_bert}
+
+
 def pooled(driver):
     return sum(len(Shard(path).keys) for path in driver.root.glob(".sentifuse/pool/*/*.h5"))
 
@@ -64,7 +79,7 @@ def kill(process, how=signal.SIGKILL):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, how):
+def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, encoding, how):
     (slow.root / "hold").touch()
     process = slow.start("dvc", "repro", "extract", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     try:
@@ -97,7 +112,14 @@ def test_a_passing_failure_is_tried_again(slow):
     assert slow.repro("extract").counts == {"slow": (1, ROWS - 1, 0)}
 
 
-def test_a_running_cluster_finishes_though_a_worker_is_killed(slow, tmp_path_factory, monkeypatch):
+def test_a_row_that_crashes_its_worker_does_not_stop_the_others(slow):
+    (slow.root / "crash").touch()
+    repro = slow.repro("extract")
+    assert repro.counts == {"slow": (ROWS - 1, 0, 1)}
+    assert "60/1 is masked: its worker crashed on it" in repro.output
+
+
+def test_a_running_cluster_finishes_though_a_worker_is_killed(slow, encoding, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "spawn")
     elsewhere, loopback = Driver(tmp_path_factory.mktemp("node")), ["--host", "127.0.0.1", "--no-dashboard"]
     loopback += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", found := elsewhere.root / "scheduler.json"]

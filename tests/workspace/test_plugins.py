@@ -1,5 +1,6 @@
 """The examples of docs/plugins.md, as they stand there."""
 
+import contextlib
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
 from sentifuse.fusion.saving import load_model
+from sentifuse.workspace.predicting import Predictor
 from tests.media import DEMO
 
 HEAD, RUN, EXTRACTOR, FEATURE = re.findall(
@@ -32,6 +34,10 @@ def test_editing_a_head_trains_its_run_alone(workspace):
     assert (workspace.root / "runs/attend/predictions.csv").read_text() != before  # so its own loss counts
     with pytest.raises(SentifuseError, match="loading runs no code"):
         load_model(workspace.root / "runs/attend/model")
+    with pytest.raises(SentifuseError, match="runs no code"):
+        Predictor(workspace.root / "runs/attend")
+    with contextlib.chdir(workspace.root):
+        assert len(Predictor("runs/attend")(text="good")[0].seeds) == 5
 
 
 def test_a_breakpoint_in_a_head_opens_the_debugger(workspace):

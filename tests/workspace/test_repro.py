@@ -4,10 +4,11 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from sentifuse.cache.store import Store
-from tests.media import DEMO
+from tests.media import DEMO, tone, write_clip
 
 
 def test_the_first_run_encodes_everything_and_masks_the_broken_clip(finished):
@@ -32,6 +33,9 @@ def test_a_runs_outputs(finished):
     metrics = json.loads(driver.run("dvc", "metrics", "show", "--json"))[""]["data"]["runs/gcmn/metrics.json"]["data"]
     assert scores == {name: spread["mean"] for name, spread in metrics["test"].items()}
     assert scores["mae"] == pytest.approx(sum(abs(float(r[3]) - float(r[4])) for r in rows if r[1] == "test") / 10)
+    ensemble = json.loads(driver.run("sentifuse", "score", "runs/gcmn/predictions.csv", "--ensemble", "--json"))
+    errors = np.reshape([float(r[3]) - float(r[4]) for r in rows if r[1] == "test"], (2, 5))
+    assert ensemble["mae"] == pytest.approx(np.abs(errors.mean(axis=0)).mean())
 
 
 def test_the_report_has_every_run_and_keeps_users_text_as_text(finished):
@@ -124,3 +128,26 @@ def test_dvcs_own_views_show_the_runs(workspace):
     assert "runs/mcaf/metrics.json:test.mae.mean" in workspace.run("dvc", "exp", "show", "--csv")
     workspace.run("dvc", "plots", "show")
     assert "mcaf: validation MAE of every seed" in (workspace.root / "dvc_plots/index.html").read_text()
+
+
+def test_stretches_of_a_recording_are_redone_one_by_one_and_unlabelled_rows_are_predicted(workspace):
+    write_clip(workspace.root / "clips/talk.wav", np.concatenate([tone(1, hertz) for hertz in (110, 220, 440)]))
+    with workspace.labels() as rows:
+        rows[:] = [row | {"start": "", "end": ""} for row in rows]
+        new = rows[0] | {"video_id": "talk", "label": ""}
+        rows += [new | {"clip_id": n, "start": f"0:0{n}", "end": n + 1} for n in range(3)]
+    assert workspace.repro("train@mcaf").counts["librosa"] == (3, 19, 1)
+    means = Store(workspace.root / "cache/librosa").read("mean")
+    assert [means[f"talk/{n}"][0, 20] for n in range(3)] == pytest.approx([24, 36, 48], abs=0.5)  # in semitones
+    assert "talk/2,train,1,," in (workspace.root / "runs/mcaf/predictions.csv").read_text()
+    with workspace.labels() as rows:
+        rows[-1]["end"] = "2.5"
+    assert workspace.repro("extract").counts == {"librosa": (1, 21, 1)}
+
+
+def test_an_extractors_new_version_redoes_its_feature_alone(workspace, tmp_path, monkeypatch):
+    upgraded = shutil.copytree(DEMO.parent / "sentifuse", tmp_path / "upgraded/sentifuse")
+    register = upgraded / "pipeline/settings.py"
+    register.write_text(register.read_text().replace('name = "acoustics"', 'name = "acoustics"; version = 99'))
+    monkeypatch.setenv("PYTHONPATH", str(upgraded.parent))
+    assert workspace.repro("extract").counts == {"librosa": (19, 0, 1)}

@@ -1,40 +1,37 @@
 import pytest
 
 from sentifuse.errors import SentifuseError
-from sentifuse.pipeline.settings import AcousticSettings, TextSettings
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.params import read_params
+from sentifuse.files import write_file
+from sentifuse.pipeline.settings import TextSettings
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.revisions import Revisions
+from tests.media import save_tiny_bert
 
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
+def test_an_update_on_the_hub_changes_nothing_until_the_user_asks(workspace, tmp_path, monkeypatch):
+    """The hub is played by its cache on disk, which is what its client goes by when it is offline."""
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
-def test_an_update_on_the_hub_changes_nothing_until_the_user_asks(tmp_path):
-    workspace = Workspace(tmp_path, tmp_path)
-    (revisions := Revisions(workspace)).pin(TextSettings(model=MODEL))
-    revisions.save()
-    latest = Revisions(workspace).pin(TextSettings(model=MODEL)).revision
-    assert len(latest) == 40
-    # As if it had been pinned before the hub's latest commit.
-    workspace.revisions.write_text(workspace.revisions.read_text().replace(latest, "0" * 40))
-    assert Revisions(workspace).pin(TextSettings(model=MODEL)).revision == "0" * 40
-    assert Revisions(workspace).pin(TextSettings(model=MODEL, revision=latest)).revision == latest
+    def publish(digit):
+        save_tiny_bert(tmp_path / "hub/models--lab--tiny/snapshots" / (digit * 40), seed=int(digit))
+        write_file(tmp_path / "hub/models--lab--tiny/refs/main", digit * 40)
+
+    publish("1")
+    with workspace.params() as params:
+        params["features"]["words"]["model"] = "lab/tiny"
+    workspace.repro("manifest")
+    request = (workspace.root / "manifests/features/words.json").read_text()
+    publish("2")
+    workspace.run("touch", "params.yaml")
+    workspace.repro("manifest")
+    assert (workspace.root / "manifests/features/words.json").read_text() == request
+    assert "1" * 40 in request
+    with workspace.params() as params:
+        params["features"]["words"]["revision"] = "2" * 40
+    assert workspace.repro("extract").counts == {"words": (20, 0, 0)}
 
 
 def test_a_model_that_is_nowhere_is_explained(tmp_path):
     with pytest.raises(SentifuseError, match="is no folder"):
         Revisions(Workspace(tmp_path, tmp_path)).pin(TextSettings(model="./no/such/folder"))
-
-
-def test_an_extractors_new_version_changes_its_keys_alone(workspace, monkeypatch):
-    paths = Workspace(workspace.root, workspace.root)
-    params = read_params(paths.params)
-
-    def keys():
-        return {name: Corpus(paths, params.dataset).request(f).index.all_keys() for name, f in params.features.items()}
-
-    before = keys()
-    monkeypatch.setattr(AcousticSettings, "version", AcousticSettings.version + 1)
-    assert keys()["words"] == before["words"]
-    assert keys()["librosa"].isdisjoint(before["librosa"])

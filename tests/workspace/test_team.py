@@ -69,9 +69,8 @@ def test_a_clone_with_no_clips_and_no_encoder_trains(workspace, shared, tmp_path
         shutil.move(tmp_path / "hidden", tiny_bert)
 
 
-def test_after_a_merge_nothing_is_encoded_again(workspace, tmp_path):
+def test_after_a_merge_nothing_is_encoded_again(workspace, shared, tmp_path):
     """The steps of docs/team.md."""
-    workspace.share(tmp_path / "remote")
     clone = workspace.clone(tmp_path / "clone")
     for driver, dialogue in ((workspace, "synthetic05"), (clone, "synthetic06")):
         add_dialogues(driver, dialogue)

@@ -1,9 +1,12 @@
 import re
+import shutil
 
+import h5py
 import numpy as np
 import pytest
 
 from sentifuse.cache.store import Store
+from sentifuse.files import file_digest
 
 
 def test_ls_shows_recipes_and_counts(finished):
@@ -61,3 +64,14 @@ def test_a_withdrawn_participant_is_really_gone(workspace, tmp_path):
         kept = {id_: values for id_, values in rows.items() if not id_.startswith("synthetic01/")}
         assert {id_ for id_, values in rows.items() if values.tobytes() in everything} == set(kept)
         np.testing.assert_equal(Store(workspace.root / "cache" / name).read("mean"), kept)
+
+
+def test_a_teammates_newer_format_is_named_and_never_trained_on(workspace):
+    store = Store(folder := workspace.root / "cache/librosa")
+    newer = shutil.copyfile(folder / next(iter(store.index.shards)), workspace.root / "newer.h5")
+    with h5py.File(newer, "r+") as file:
+        file.attrs["format_version"] = 2
+    Store.publish(folder, store.index, [newer := newer.rename(newer.with_stem(file_digest(newer)))])
+    workspace.run("dvc", "commit", "--force", "extract@librosa")
+    output = workspace.repro("train@mcaf", fails=True).output
+    assert f"{newer.name} has format 2, which is newer than this sentifuse. Upgrade" in output

@@ -25,6 +25,8 @@ class Ridge(nn.Module):
         """The closed form, with the penalty that gives the lowest validation loss."""
         assert train.targets is not None
         x, y = self._inputs(train).double(), train.targets.double()
+        varies = (x != x[0]).any(dim=0)  # with no context, half of the columns are 0
+        x = x[:, varies]
         x_mean, y_mean = x.mean(dim=0), y.mean()
         x, y = x - x_mean, y - y_mean
         wide = x.shape[1] > len(x)  # then the rows' Gram matrix is the smaller one
@@ -32,9 +34,9 @@ class Ridge(nn.Module):
         rotated = vectors.T @ (y if wide else x.T @ y)
         solutions = vectors @ (rotated[:, None] / (values[:, None] + values.new_tensor(PENALTIES)))
         weights = x.T @ solutions if wide else solutions  # (inputs, penalties)
-        predictions = (self._inputs(valid).double() - x_mean) @ weights + y_mean
+        predictions = (self._inputs(valid)[:, varies].double() - x_mean) @ weights + y_mean
         best = weights[:, valid.error(predictions.T).mean(dim=1).argmin()]
-        self.outputs.weight.copy_(best)
+        self.outputs.weight.zero_()[0, varies] = best.float()
         self.outputs.bias.copy_(y_mean - x_mean @ best)
 
     def _inputs(self, batch: Batch) -> Tensor:

@@ -23,12 +23,18 @@ class Fitted:
     left_out: dict[str, str]  # feature or run -> why
 
 
-def fit_preset(name: str, dataset: str | None, chinese: bool, lacking: Mapping[str, str], tables: Entries) -> Fitted:
-    """`lacking` says why a kind of content, or an extractor, is not to be had. `tables` join their streams."""
+def fit_preset(name: str, corpus: str | None, language: str, lacking: Mapping[str, str], tables: Entries) -> Fitted:
+    """`corpus` may name a section of the preset that changes its runs.
+
+    `lacking` says why a kind of content, or an extractor, is not to be had. `tables` join their streams.
+    """
     preset = _load(name)
+    replacements = {} if language == "en" else preset["chinese" if language == "zh" else "multilingual"]
     features, names, left_out = {}, {}, {}
-    for original, feature in preset["features"].items():
-        changes = preset["chinese"].get(original, {}) if chinese else {}
+    planned = {name: run for name, run in _merge(preset["runs"], preset.get(corpus, {})).items() if run}
+    read = {source.partition(":")[0] for run in planned.values() for own in run["streams"].values() for source in own}
+    for original, feature in ((name, feature) for name, feature in preset["features"].items() if name in read):
+        changes = replacements.get(original, {})
         extractor = feature["extractor"]
         if reason := lacking.get(EXTRACTORS[extractor].reads) or lacking.get(extractor):
             left_out[original] = reason
@@ -42,7 +48,7 @@ def fit_preset(name: str, dataset: str | None, chinese: bool, lacking: Mapping[s
     features |= tables
 
     runs = {}
-    for run_name, run in _merge(preset["runs"], preset.get(dataset, {})).items():
+    for run_name, run in planned.items():
         streams = {
             stream: [names[f] + colon + view for f, colon, view in (s.partition(":") for s in listed) if f in names]
             + [table for table, settings in tables.items() if settings["stream"] == stream]

@@ -1,9 +1,10 @@
 # What scored best on validation data: docs/results.md. Whatever is not named here is as in `light`.
+# A feature that no run reads is left out.
 extends: light
 
 features:
-  roberta: {model: FacebookAI/roberta-large, layers: [17, 18, 19, 20], pooling: [mask, mean]}
-  modernbert:
+  roberta: {model: FacebookAI/roberta-large, layers: [17, 18, 19, 20]}
+  modernbert: &modernbert
     about: a second reading of the transcript
     stream: text
     extractor: text
@@ -11,19 +12,76 @@ features:
     layers: [17, 18, 19, 20]
     prompt: "{text}. It was <mask>."
     pooling: [mask]
+  roberta_tuned:
+    <<: *modernbert
+    about: the transcript, after the encoder is tuned on the training split
+    model: FacebookAI/roberta-large
+    pooling: [mask, mean]
+    adapt: {epochs: 3}
+  modernbert_tuned:
+    <<: *modernbert
+    about: the second reading, tuned likewise
+    adapt: {epochs: 3}
+  whisper:
+    about: the voice
+    stream: audio
+    extractor: speech
+    model: openai/whisper-small
+    layers: [4, 5, 6]
+    trim: true
+    pooling: [mean, std, sequence]
 
 chinese:
+  roberta_tuned:
+    {name: bert_tuned, model: google-bert/bert-base-chinese, layers: [8, 9, 10], prompt: "{text}。我觉得很<mask>。"}
   modernbert: null
+  modernbert_tuned: null
+
+multilingual:
+  roberta_tuned: {name: xlm_roberta_tuned, model: FacebookAI/xlm-roberta-base, layers: [7, 8, 9]}
+  modernbert: null
+  modernbert_tuned: null
 
 runs:
-  gcmn: {input_decay: 30}
-  mcaf: {input_decay: 30}
-  best:
-    about: GCMN on both text encoders
+  gcmn: {streams: {audio: [whisper]}, input_decay: 30}
+  mcaf: {streams: {audio: [whisper]}, input_decay: 30}
+  frozen: &frozen
+    about: GCMN on both text encoders, as they are
     head: gcmn
-    streams: {text: [roberta, modernbert], audio: [wav2vec2, librosa], face: [dinov2]}
+    streams: {text: [roberta, modernbert], audio: [whisper], face: [dinov2]}
     context: pooled
     window: {text: 5, audio: 1, face: 1}
     seeds: 5
     lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3
     input_decay: 30
+  best:
+    <<: *frozen
+    about: GCMN on the tuned text encoders
+    streams: {text: [roberta_tuned, modernbert_tuned], audio: [whisper], face: [dinov2]}
+
+# Changes to the runs for some corpora.
+mosi:
+  mcaf_tuned:
+    about: MCAF on the tuned text encoders
+    head: mcaf
+    streams: {text: [roberta_tuned, modernbert_tuned], audio: [whisper], face: [dinov2]}
+    seeds: 5
+    lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3
+    input_decay: 30
+mosei: # tuning takes hours on a CPU. Add `adapt: true` to the text features where there is a GPU
+  frozen: null
+  gcmn: &large {batch_size: 128, linear_path: 0}
+  mcaf: *large
+  best: {<<: *large, about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}}
+sims: # tuning gains nothing here
+  frozen: null
+  best: {about: GCMN with a longer context, streams: {text: [roberta]}}
+few_transcripts: # too few to tune on, as in acted speech
+  frozen: null
+  gcmn: {input_decay: 10}
+  mcaf: {input_decay: 10}
+  best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}, input_decay: 10}

@@ -40,6 +40,11 @@ chinese:
   roberta: {name: bert_mask, model: google-bert/bert-base-chinese, layers: [8, 9, 10], prompt: "{text}。我觉得很<mask>。"}
   bert: {model: google-bert/bert-base-chinese}
 
+# And for any other language. An English prompt serves, since these models share their layers between languages.
+multilingual:
+  roberta: {name: xlm_roberta, model: FacebookAI/xlm-roberta-base, layers: [7, 8, 9]}
+  bert: {model: google-bert/bert-base-multilingual-cased}
+
 runs:
   gcmn:
     about: gated cross-modal Mamba over the utterance and the turns before it
@@ -49,9 +54,13 @@ runs:
     window: {text: 2, audio: 1, face: 1}
     seeds: 5
     lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3
   mcaf:
     about: disentangling and routing over the steps within the utterance
     head: mcaf
     streams: {text: [bert, "roberta:mask"], audio: [wav2vec2, librosa], face: [dinov2]}
     seeds: 5
     lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0.3

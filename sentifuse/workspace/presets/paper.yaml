@@ -37,6 +37,10 @@ chinese:
   bert: {model: google-bert/bert-base-chinese}
   data2vec: {name: hubert, model: TencentGameMate/chinese-hubert-large}
 
+multilingual:
+  roberta: {name: xlm_roberta, model: FacebookAI/xlm-roberta-large}
+  bert: {model: google-bert/bert-base-multilingual-cased}
+
 runs:
   gcmn:
     about: CAGMamba's streams, windows, loss and schedule

@@ -1,0 +1,153 @@
+"""What a corpus holds, and what is wrong with it. None of this needs an encoder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
+
+SHORTEST_SECONDS = 0.25
+SILENT_DECIBELS = -60
+MOST_LOST_SECONDS, MOST_LOST_SHARE = 0.5, 0.1
+# Letters a second. People say about 13, and an ideograph takes as long as three.
+FASTEST, SLOWEST, PAUSE_SECONDS = 35, 2, 4
+IDEOGRAPH = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
+GIVEAWAY_CORRELATION, FEWEST_ROWS = 0.9, 10
+FAR_OUT = 2  # a label that lies further beyond the middle 90% than so many times their span
+
+Finding = tuple[str, str]  # the kind, and the case
+
+
+class Facts(NamedTuple):
+    """About one clip. NaN where it has no such track."""
+
+    seconds: float
+    decibels: float  # of the loudest 50 ms, below full scale
+    faces: float  # the median count in the first frames that show any
+    lost_seconds: float  # that the file claims to have, and lacks
+
+
+@dataclass(frozen=True)
+class Audit:
+    splits: dict[str, dict[str, str]]  # split -> title -> figure
+    findings: dict[str, list[str]]  # kind -> cases
+
+    @classmethod
+    def of(cls, manifest: Manifest, facts: Mapping[str, Facts], findings: Sequence[Finding]) -> "Audit":
+        """`findings` are those about files, which the caller has seen."""
+        by_kind = defaultdict(list)
+        for kind, case in (*findings, *_of_clips(facts), *_of_transcripts(manifest, facts), *_of_labels(manifest)):
+            by_kind[kind].append(case)
+        splits = {split: [u for u in manifest if u.split == split] for split in SPLITS}
+        return cls({split: _summary(rows, facts) for split, rows in splits.items() if rows}, dict(by_kind))
+
+    @property
+    def titles(self) -> list[str]:
+        return list(dict.fromkeys(title for figures in self.splits.values() for title in figures))
+
+    def lines(self, most_cases: int) -> Iterator[str]:
+        for title in ("", *self.titles):
+            figures = (figures.get(title, "") if title else split for split, figures in self.splits.items())
+            yield f"{title:30}" + "".join(f"{figure:>20}" for figure in figures)
+        yield ""
+        for kind, cases in self.findings.items():
+            yield f"{kind}: {len(cases)}"
+            yield from (f"  {case}" for case in cases[:most_cases])
+            if len(cases) > most_cases:
+                yield f"  and {len(cases) - most_cases} more, which --json lists"
+        if not self.findings:
+            yield "Nothing is wrong."
+
+
+def in_two_splits(kind: str, manifest: Manifest, names: Mapping[str, str], show_name: bool) -> Iterator[Finding]:
+    """`names` gives each id's dialogue, speaker or clip."""
+    places: dict[str, dict[str, str]] = defaultdict(dict)
+    for u in manifest:
+        if name := names.get(u.id):
+            places[name].setdefault(u.split, u.id)
+    for name, ids in places.items():
+        if len(ids) > 1:
+            where = ", ".join(f"{id_} in {split}" for split, id_ in ids.items())
+            yield f"{kind} in two splits", f"{name}: {where}" if show_name else where
+
+
+def giveaways(
+    manifest: Manifest, feature: str, columns: Sequence[str], vectors: Mapping[str, NDArray[np.float64]]
+) -> Iterator[Finding]:
+    """Columns that follow the label, or its sign, closer than any honest measure does. No test label is seen."""
+    rows = [u for u in manifest if u.split != "test" and u.label is not None and u.id in vectors]
+    labels = np.array([u.label for u in rows])
+    for column, values in zip(columns, np.array([vectors[u.id] for u in rows]).T, strict=False):
+        x, y = values[np.isfinite(values)], labels[np.isfinite(values)]
+        pairs = [(x, y), (_ranks(x), _ranks(y)), (x, y > 0), (x, y >= 0), (x, np.sign(y))]
+        varied = [(a, b) for a, b in pairs if len(set(a)) > 1 and len(set(b)) > 1 and len(a) >= FEWEST_ROWS]
+        if (
+            closest := max((np.corrcoef(a, b)[0, 1] for a, b in varied), key=abs, default=0)
+        ) ** 2 > GIVEAWAY_CORRELATION**2:
+            yield "feature column that gives the label away", f"{column} of {feature}, with an r of {closest:.2f}"
+
+
+def _ranks(values: NDArray[np.float64]) -> NDArray[np.intp]:
+    return np.sort(values).searchsorted(values)
+
+
+def _summary(rows: Sequence[Utterance], facts: Mapping[str, Facts]) -> dict[str, str]:
+    figures = {"Utterances": f"{len(rows):,}", "Dialogues": f"{len({u.dialogue for u in rows}):,}"}
+    if speakers := {u.speaker for u in rows} - {""}:
+        figures["Speakers"] = f"{len(speakers):,}"
+    labels = np.array([u.label for u in rows if u.label is not None])
+    figures["With no label"] = f"{len(rows) - len(labels):,}"
+    if len(labels):
+        figures["Labels, mean and spread"] = f"{labels.mean():.2f} ± {labels.std():.2f}"
+        figures["Lowest and highest"] = f"{labels.min():.3g} to {labels.max():.3g}"
+        figures["Negative, zero, positive"] = " / ".join(str((np.sign(labels) == sign).sum()) for sign in (-1, 0, 1))
+    if seconds := [facts[u.id].seconds for u in rows if u.id in facts]:
+        figures["Minutes of clips"] = f"{sum(seconds) / 60:,.1f}"
+        figures["Seconds: least, median, most"] = " / ".join(f"{x:.1f}" for x in np.quantile(seconds, [0, 0.5, 1]))
+    return figures
+
+
+def _of_clips(facts: Mapping[str, Facts]) -> Iterator[Finding]:
+    """A track that no clip has is a stream that the corpus lacks, and no fault."""
+    has_audio, has_video = (any(not np.isnan(clip[i]) for clip in facts.values()) for i in (1, 2))
+    for id_, (seconds, decibels, faces, lost) in facts.items():
+        if lost > min(MOST_LOST_SECONDS, 0.5 * (seconds + lost)) and lost > MOST_LOST_SHARE * (seconds + lost):
+            yield "truncated clip", f"{id_}: {seconds:.1f} s of {seconds + lost:.1f} s"
+        if seconds < SHORTEST_SECONDS:
+            yield "very short clip", f"{id_}: {seconds:.2f} s"
+        faults = {
+            "silent clip": decibels < SILENT_DECIBELS,
+            "no audio track": has_audio and np.isnan(decibels),
+            "no video track": has_video and np.isnan(faces),
+            "no face": faces == 0,
+            "several faces": faces > 1,
+        }
+        yield from ((kind, id_) for kind, found in faults.items() if found)
+
+
+def _of_transcripts(manifest: Manifest, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+    for u in manifest:
+        if not u.text:
+            yield "empty transcript", u.id
+        elif u.id in facts:
+            letters, seconds = sum(map(str.isalnum, u.text)) + 2 * len(IDEOGRAPH.findall(u.text)), facts[u.id].seconds
+            if not SLOWEST * (seconds - PAUSE_SECONDS) <= letters <= FASTEST * max(seconds, 1):
+                fault = "long" if letters > FASTEST * seconds else "short"
+                yield f"transcript far too {fault} for its clip", f"{u.id}: {len(u.text)} characters in {seconds:.1f} s"
+
+
+def _of_labels(manifest: Manifest) -> Iterator[Finding]:
+    labels = {u.id: u.label for u in manifest if u.label is not None}
+    ordered = sorted(labels.values())
+    tail = min(1 + len(ordered) // 20, len(ordered) // 2)
+    low, high = ordered[tail], ordered[-1 - tail]
+    for id_, label in labels.items():
+        if low < high and max(low - label, label - high) > FAR_OUT * (high - low):
+            yield "label far from all others", f"{id_}: {label:g}"
+    for role in ("dialogue", "speaker"):
+        yield from in_two_splits(role, manifest, {u.id: getattr(u, role) for u in manifest}, show_name=True)

@@ -1,0 +1,85 @@
+"""Reading a pickle of arrays and plain containers, without letting it run anything."""
+
+import collections
+import math
+import pickle
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sentifuse.errors import SentifuseError
+
+PLAIN_TYPE = re.compile(r"[biufSUO]\d+")
+
+
+class _Type:
+    """Stands in for numpy.dtype, whose pickled state could otherwise pass raw bytes off as pointers."""
+
+    def __init__(self, code: str, *_: object) -> None:
+        if not PLAIN_TYPE.fullmatch(code):
+            raise pickle.UnpicklingError(f"it holds an array of the type {code}")
+        self.dtype = np.dtype("O" if code.startswith("O") else code)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _Array(np.ndarray[Any, Any]):
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        *_, shape, kind, fortran, data = state
+        if self.size or (kind.dtype.hasobject and len(data) != math.prod(shape)):
+            raise pickle.UnpicklingError("an array's size does not match its content")
+        super().__setstate__((1, shape, np.dtype(kind.dtype), fortran, data))
+
+
+def _from_buffer(data: bytes, kind: _Type, shape: tuple[int, ...], order: Any, axes: Any = None) -> Any:
+    values = np.frombuffer(data, kind.dtype)
+    return values.reshape(shape, order=order) if axes is None else values.reshape(shape).transpose(axes)
+
+
+def _to_bytes(text: str, encoding: str = "latin1") -> bytes:
+    return text.encode("latin1") if isinstance(text, str) else bytes(memoryview(text))
+
+
+ADMITTED: dict[str, Any] = {
+    "numpy.ndarray": None,  # only ever named, as an argument of _reconstruct
+    "numpy.dtype": _Type,
+    "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0).view(_Array),
+    "numpy.core.multiarray.scalar": lambda kind, data: np.frombuffer(_to_bytes(data), kind.dtype)[0].item(),
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "_codecs.encode": _to_bytes,
+    "builtins.bytes": lambda: b"",
+    "collections.OrderedDict": collections.OrderedDict,
+    "collections.defaultdict": lambda *_: {},
+    **{f"builtins.{kind.__name__}": kind for kind in (dict, list, set, frozenset, tuple)},
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        full = f"{module}.{name}".replace("numpy._core", "numpy.core").replace("__builtin__", "builtins")
+        if full not in ADMITTED:
+            raise pickle.UnpicklingError(f"it asks for {full}")
+        # A new function each time: a pickle can set attributes on whatever it is handed.
+        return lambda *arguments: ADMITTED[full](*arguments)
+
+
+def read_pickle(path: Path) -> Any:
+    with path.open("rb") as file:
+        try:
+            return _Unpickler(file, encoding="latin1").load()
+        except (
+            pickle.UnpicklingError,
+            EOFError,
+            ValueError,
+            TypeError,
+            AttributeError,
+            LookupError,
+            OverflowError,
+        ) as error:
+            raise SentifuseError(
+                f"{path} is no whole pickle of arrays, lists and dicts: {error}. Nothing in it was run. "
+                "Download it again, or save it with NumPy arrays alone."
+            ) from None

@@ -1,0 +1,75 @@
+"""The names of the splits, and making splits for a corpus that has none."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sentifuse.files import digest
+from sentifuse.manifests.tables import Row, Table
+from sentifuse.manifests.utterances import SPLITS, Utterance
+
+SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
+    ("val", "validation", "dev", "devel", "development"), "valid"
+)
+SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
+SHARES_OF_TRAIN = {"train": 0.85, "valid": 0.15}  # where only the validation split is lacking
+DRAWS = 200_000  # spent on finding a seed: many seeds for few groups, and few for many, where any will do
+
+
+def split_of(table: Table, row: Row, column: int) -> str:
+    cell = row.cells[column]
+    if (split := SPLIT_NAMES.get(cell.casefold(), cell.casefold())) not in SPLITS:
+        raise table.error(
+            row,
+            f"'{cell}' in column '{table.header[column]}' is not a split. Write train, valid or test, "
+            f"and put quotes around a cell that holds '{table.separator}'.",
+        )
+    return split
+
+
+def split_named_in(name: str) -> str | None:
+    """That of a file, sheet or folder such as dev_sent_emo."""
+    named = {SPLIT_NAMES.get(word, word) for word in re.findall("[a-z]+", name.casefold())}.intersection(SPLITS)
+    return named.pop() if len(named) == 1 else None
+
+
+class Splitter:
+    """Fills in the splits that a table leaves open.
+
+    A group's split follows from its name and the seed alone, so it stays put when rows are added.
+    """
+
+    def __init__(self, utterances: Sequence[Utterance], groups: Sequence[str]) -> None:
+        self.utterances, self.groups = utterances, groups
+        given = {utterance.split for utterance in utterances} - {""}
+        self.shares = {} if "valid" in given else SHARES_OF_TRAIN if given else SHARES
+
+    def best_seed(self) -> int:
+        """The one that comes nearest to the shares of rows, and leaves no split empty. No label's value is seen."""
+        pairs = zip(self.utterances, self.groups, strict=True)
+        sizes = Counter(group for u, group in pairs if u.split in ("", "train") and u.label is not None)
+
+        def misfit(seed: int) -> tuple[int, float]:
+            counts: Counter[str] = Counter()
+            for group, size in sizes.items():
+                counts[self._draw(group, seed)] += size
+            empty = sum(2 - (split == "test") for split in self.shares if not counts[split])
+            return empty, sum(abs(counts[split] - share * sizes.total()) for split, share in self.shares.items())
+
+        return min(range(min(500, 1 + DRAWS // (1 + len(sizes)))), key=misfit)
+
+    def split(self, seed: int | None) -> list[Utterance]:
+        """With no seed, a validation split is not cut from a training split that the table gives."""
+        drawn = self.shares is SHARES or (self.shares and seed is not None)
+        done = [
+            replace(u, split=self._draw(group, seed or 0)) if drawn and u.split in ("", "train") else u
+            for u, group in zip(self.utterances, self.groups, strict=True)
+        ]
+        # A row with neither label nor split takes its dialogue's last, so that no earlier split sees it by mistake.
+        last = {u.dialogue: split for split in SPLITS for u in done if u.split == split}
+        return [u if u.split else replace(u, split=last.get(u.dialogue, "test")) for u in done]
+
+    def _draw(self, group: str, seed: int) -> str:
+        place = int(digest([seed, group])[:8], 16) / 16**8
+        return next((split for split, share in self.shares.items() if (place := place - share) < 0), "train")

@@ -1,0 +1,60 @@
+"""Facts about a clip for the audit. They need no encoder, and are cached like a feature."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from sentifuse.cache.shards import Array, Views
+from sentifuse.manifests.audit import Facts
+from sentifuse.manifests.media import Clip
+from sentifuse.pipeline.decoding import read_audio, read_frames, stated_seconds, tracks_of
+from sentifuse.pipeline.detection import SEARCH_LINES, FaceFinder
+from sentifuse.pipeline.settings import CheckSettings
+from sentifuse.pipeline.tracking import LEAST_AREA
+
+SAMPLE_RATE, FRAME = 8000, 400
+FRAMES_A_SECOND = 1
+ENOUGH_SIGHTINGS = 3
+UNKNOWN_SIZE = 2**31 - 2**12  # a WAV file that was written to a pipe claims about this much, or more
+
+
+class Checks:
+    def __init__(self, settings: CheckSettings) -> None:
+        cv2.setNumThreads(1)
+        self.find = FaceFinder(size=8)
+
+    def read(self, turns: Sequence[Clip]) -> Facts:
+        [clip] = turns
+        stated, tracks = stated_seconds(clip.path), tracks_of(clip.path)
+        seconds = expected = stated if clip.start is None or clip.end is None else min(clip.end, stated) - clip.start
+        decibels = math.nan
+        if "audio" in tracks or not tracks:
+            waveform = read_audio([clip], SAMPLE_RATE)
+            frames = np.pad(waveform, (0, -len(waveform) % FRAME)).reshape(-1, FRAME)
+            seconds, decibels = len(waveform) / SAMPLE_RATE, 20 * math.log10(frames.std(axis=1).max() + 1e-6)
+        if clip.start is None:
+            expected *= _claimed_share(clip)
+        return Facts(seconds, decibels, self._faces(clip) if "video" in tracks else math.nan, expected - seconds)
+
+    def encode(self, inputs: Sequence[Facts]) -> list[Views]:
+        rows: Array = np.array(inputs, dtype=np.float32)
+        return [{"mean": row[None]} for row in rows]
+
+    def _faces(self, clip: Clip) -> float:
+        counts = []
+        for frame in read_frames(clip, FRAMES_A_SECOND, SEARCH_LINES):
+            if areas := [face.side**2 for face in self.find(frame)]:
+                counts.append(sum(area >= LEAST_AREA * max(areas) for area in areas))
+            if len(counts) == ENOUGH_SIGHTINGS:
+                break
+        return sorted(counts)[(len(counts) - 1) // 2] if counts else 0
+
+
+def _claimed_share(clip: Clip) -> float:
+    """A WAV file's claimed size over its real one. FFmpeg goes by the latter, and so never sees one as cut."""
+    with clip.path.open("rb") as file:
+        kind, claimed = struct.unpack("<4sI", file.read(8).ljust(8))
+    return max(1.0, claimed / clip.path.stat().st_size) if kind == b"RIFF" and claimed < UNKNOWN_SIZE else 1.0

@@ -1,0 +1,90 @@
+"""Writing a run's inputs as a pickle that the MMSA toolkit trains on."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from sentifuse.cache.store import Store
+from sentifuse.errors import SentifuseError
+from sentifuse.files import scratch_file
+from sentifuse.fusion.data import Data, Positions
+from sentifuse.fusion.settings import MulTSettings
+from sentifuse.fusion.trainer import PREDICTION_BATCH
+from sentifuse.manifests.labels import LabelTable, read_label_table
+from sentifuse.manifests.languages import language_of
+from sentifuse.manifests.mmsa import OWN_LABELS, SEPARATOR, STREAMS
+from sentifuse.pipeline.encoder import pretrained
+from sentifuse.pipeline.settings import TextSettings
+from sentifuse.workspace.corpus import Corpus
+from sentifuse.workspace.params import Dataset, read_params
+from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.schema import lookup
+
+# Those of MMSA's models that fine-tune BERT read token ids, and it loads these two.
+BERTS = {"en": "google-bert/bert-base-uncased", "zh": "google-bert/bert-base-chinese"}
+
+
+def export_pickle(workspace: Workspace, path: Path, name: str | None) -> list[str]:
+    """The streams as a head that reads steps gets them: standardised and aligned. Returns lines for the user."""
+    if path.exists():
+        raise SentifuseError(f"{path} exists already. Remove it, or name another file.")
+    params = read_params(workspace.params)
+    name = name or ("mcaf" if "mcaf" in params.runs else next(iter(params.runs)))
+    run = replace(lookup(params.runs, name, "The run"), model=MulTSettings(), window={})
+    manifest = Corpus(workspace, params.dataset).manifest
+    stores = {feature: Store(workspace.cache(feature)) for feature in run.features}
+    for feature, store in stores.items():
+        if {*store.index.rows, *store.index.missing} != {u.id for u in manifest}:
+            raise SentifuseError(f"cache/{feature} is behind the corpus. Run `dvc repro extract` first.")
+    data, own_labels = Data(manifest, stores, run, torch.device("cpu")), _own_labels(workspace, params.dataset)
+    bert = BERTS.get(language_of([u.text for u in manifest]), BERTS["en"])
+    tokenizer = pretrained(transformers.AutoTokenizer.from_pretrained, TextSettings(model=bert))
+
+    content, cut = {}, 0
+    for split, rows in ((split, rows) for split, rows in data.labelled.items() if len(rows)):
+        utterances = [manifest.utterances[row] for row in rows]
+        texts = [u.text for u in utterances]
+        cut += sum(len(ids) > run.steps for ids in tokenizer(texts).input_ids)
+        tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=run.steps, return_tensors="np")
+        content[split] = {
+            "id": [f"{u.dialogue}{SEPARATOR}{u.turn}" for u in utterances],
+            "raw_text": texts,
+            "text_bert": np.stack([tokens.input_ids, tokens.attention_mask, np.zeros_like(tokens.input_ids)], axis=1),
+            "regression_labels": data.labels[rows],
+            **{key: np.array([own[u.id] for u in utterances], np.float32) for key, own in own_labels.items()},
+            **_streams(data, rows, run.steps),
+        }
+    with scratch_file(path.parent) as scratch:
+        with scratch.open("wb") as file:
+            pickle.dump(content, file, protocol=4)
+        scratch.replace(path)
+
+    notes = [f"Wrote the streams of {name} to {path}: " + ", ".join(f"{len(p['id'])} {s}" for s, p in content.items())]
+    if unlabelled := sum(u.label is None for u in manifest):
+        notes.append(f"Left out {unlabelled} rows with no label, which MMSA can't hold.")
+    if cut:
+        notes.append(f"text_bert, the token ids for MMSA's own BERT, ends at {run.steps} tokens: {cut} rows have more.")
+    return notes
+
+
+def _streams(data: Data, rows: Positions, steps: int) -> dict[str, Any]:
+    """MMSA needs all three, so one that the run lacks is a column of 0."""
+    arrays = {key: np.zeros((len(rows), steps, data.widths.get(ours, 1)), np.float32) for key, ours in STREAMS.items()}
+    for start in range(0, len(rows), PREDICTION_BATCH):
+        batch = data.batch(rows[start : start + PREDICTION_BATCH])
+        for key, ours in STREAMS.items():
+            if (values := batch.streams.get(ours)) is not None:
+                arrays[key][start : start + len(values), : values.shape[1]] = values.numpy()
+    return arrays | {f"{key}_lengths": data.lengths[rows].tolist() for key in ("audio", "vision")}
+
+
+def _own_labels(workspace: Workspace, dataset: Dataset) -> dict[str, dict[str, float]]:
+    labels = LabelTable(table := read_label_table([workspace.find(dataset.labels)], dataset.columns), dataset.columns)
+    columns = {key: table.header.index(n.lower()) for n, key in OWN_LABELS.items() if n.lower() in table.header}
+    rows = list(zip(labels.utterances, table.rows, strict=True))
+    return {key: {u.id: table.number(row, column) for u, row in rows} for key, column in columns.items()}

@@ -1,0 +1,104 @@
+"""A trained run, opened to predict: its heads, and the means to make its features again as they were made."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from sentifuse.cache.keys import Recipe
+from sentifuse.errors import SentifuseError
+from sentifuse.files import file_digest, read_json
+from sentifuse.fusion.saving import Model, load_model
+from sentifuse.fusion.settings import CustomHeadSettings, HeadSettings
+from sentifuse.pipeline.settings import EXTRACTORS, Adaptation, EncoderSettings, FeatureSettings, TableSettings
+from sentifuse.workspace.adapters import adapter_in
+from sentifuse.workspace.params import Dataset, Params, read_params
+from sentifuse.workspace.paths import PARAMS_FILE, Workspace
+from sentifuse.workspace.requests import recipe_of
+from sentifuse.workspace.revisions import FOLDER_PREFIX, Revisions, folder_revision
+from sentifuse.workspace.schema import build, lookup
+
+OWN_CODE = "Loading a run runs no code from it, so predict from inside the workspace whose params.yaml names that code."
+
+
+class TrainedRun:
+    def __init__(self, path: Path, encoders: Mapping[str, Path]) -> None:
+        """`encoders` gives the folders of features' models that no longer lie where they did."""
+        path = path.resolve()
+        self.folder = path if (path / "model.json").exists() else path / "model"
+        if not (self.folder / "model.json").is_file():
+            raise SentifuseError(f"{path} holds no trained run. Name a folder such as runs/gcmn, after `dvc repro`.")
+        run, self._encoders = self.folder.parent, encoders
+        root = run.parent.parent
+        self.workspace = Workspace(root, root) if run.parent.name == "runs" and (root / PARAMS_FILE).is_file() else None
+        # Whoever works in a workspace runs its code anyway, with `dvc repro`.
+        self._trusted = self.workspace is not None and Path.cwd().is_relative_to(root)
+        self.params: Params | None = None
+        with contextlib.chdir(root if self.workspace else Path.cwd()):
+            self.params = read_params(self.workspace.params) if self.workspace else None
+            try:
+                self.model: Model = load_model(self.folder, self._own_head(run.name))
+                self.recipes = {name: Recipe(**recipe) for name, recipe in self.model.description["recipes"].items()}
+            except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+                raise SentifuseError(f"{self.folder} is damaged ({error}). Copy it again, or run `dvc pull`.") from None
+            self.features = {name: self._with_context(name, self._feature(name)) for name in self.recipes}
+        for name in encoders:
+            lookup(self.features, name, "The feature of --encoder")
+        recorded = self.model.description.get("dataset")
+        self.dataset = (
+            self.params.dataset if self.params else build(Dataset, {"labels": ""} | (recorded or {}), "dataset")
+        )
+
+    def _own_head(self, name: str) -> HeadSettings | None:
+        description = read_json(self.folder / "model.json")
+        if description["head"] != CustomHeadSettings.name:
+            return None
+        saved = CustomHeadSettings(**description["settings"]["model"])
+        if not (self._trusted and self.params and saved in self.params.heads):
+            raise SentifuseError(f"{name} has a head of the user's own, {saved.code}. {OWN_CODE}")
+        return saved
+
+    def _feature(self, name: str) -> FeatureSettings:
+        recipe = self.recipes[name]
+        if recipe.extractor not in EXTRACTORS:
+            if self._trusted and self.workspace and self.params and name in self.params.features:
+                if recipe_of(own := Revisions(self.workspace).pin(self.params.features[name])) == recipe:
+                    return own
+                raise SentifuseError(f"The extractor of {name} has changed since training. Run `dvc repro`.")
+            raise SentifuseError(f"{name} comes from an extractor of the user's own. {OWN_CODE}")
+        if (kind := EXTRACTORS[recipe.extractor]).version != recipe.version:
+            raise SentifuseError(f"{name} was made by version {recipe.version} of its extractor. Upgrade sentifuse.")
+        given: dict[str, Any] = {key: tuple(x) if isinstance(x, list) else x for key, x in recipe.settings.items()}
+        if issubclass(kind, TableSettings):
+            return kind(pooling=given["pooling"], file="")
+        if given.get("revision", "").startswith(FOLDER_PREFIX):
+            given["model"] = ""  # looked for only once a row has to be encoded
+        if "adapter" in given:
+            if not (adapter := adapter_in(self.folder, name)).exists() or file_digest(adapter) != given["adapter"]:
+                raise SentifuseError(f"{adapter} is missing or damaged. Copy the run again, or run `dvc pull`.")
+            given |= {"adapt": Adaptation(**given["adapt"]), "adapter_file": str(adapter)}
+        return kind(**given)
+
+    def _with_context(self, name: str, settings: FeatureSettings) -> FeatureSettings:
+        run = self.model.settings
+        windows = [run.window.get(s, 0) for s, own in run.streams.items() if name in {f.partition(":")[0] for f in own}]
+        return replace(settings, context=max(windows) if run.context == "joined" and max(windows) > 1 else 0)
+
+    def located(self, name: str, memo: Path) -> FeatureSettings:
+        """The feature's settings, with the place of its model if that is a folder. Only the same weights will do."""
+        settings = self.features[name]
+        if not isinstance(settings, EncoderSettings) or settings.model:
+            return settings
+        written = self.model.description.get("encoders", {}).get(name, "")
+        now = getattr(self.params and self.params.features.get(name), "model", "")
+        places = [self.workspace.find(p) if self.workspace else Path(p).expanduser() for p in (now, written) if p]
+        for folder in [self._encoders[name]] if name in self._encoders else places:
+            if folder.is_dir() and folder_revision(folder, memo) == settings.revision:
+                return replace(settings, model=str(folder.absolute()))
+        raise SentifuseError(
+            f"{name} was made with the model in the folder {written or now}, and those weights are not at hand. "
+            f"Name a copy with --encoder {name}=FOLDER."
+        )

@@ -1,0 +1,131 @@
+"""Filling a label table's empty transcripts in, for the user to correct."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from sentifuse.errors import SentifuseError
+from sentifuse.files import write_file
+from sentifuse.manifests.labels import LabelTable, read_label_table
+from sentifuse.manifests.languages import language_of
+from sentifuse.manifests.media import Clip, MediaFolder
+from sentifuse.manifests.tables import is_delimited
+from sentifuse.manifests.utterances import Manifest
+from sentifuse.pipeline.extraction import progress_bar
+from sentifuse.pipeline.settings import Unreadable
+from sentifuse.workspace.corpus import Corpus, attending
+from sentifuse.workspace.editing import as_entry, edited, one_line
+from sentifuse.workspace.params import read_params
+from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.presets import fit_preset
+
+CLIPS_AT_ONCE = 8
+SAVE_SECONDS = 15
+LISTED = 10
+
+
+def transcribe_clips(
+    clips: Mapping[str, Clip], model: str, language: str | None
+) -> Iterator[dict[str, str | Unreadable]]:
+    """By id, a few at a time: the transcript, or why there is none."""
+    if not clips:
+        return
+    from sentifuse.pipeline.transcription import Transcriber  # here, since it needs torch
+
+    transcriber, ids = Transcriber(model, language), list(clips)
+    with progress_bar() as progress:
+        bar = progress.add_task("transcribing", total=len(ids), count=f"0/{len(ids)} clips")
+        for start in range(0, len(ids), CLIPS_AT_ONCE):
+            results: dict[str, str | Unreadable] = {}
+            waveforms = {}
+            for id_ in ids[start : start + CLIPS_AT_ONCE]:
+                try:
+                    waveforms[id_] = transcriber.read(clips[id_])
+                except Unreadable as reason:
+                    results[id_] = reason
+            for id_, text in zip(waveforms, transcriber(list(waveforms.values())), strict=True):
+                results[id_] = text or Unreadable("no words were heard")
+            progress.update(bar, advance=len(results), count=f"{start + len(results)}/{len(ids)} clips")
+            yield results
+
+
+def transcribe_workspace(workspace: Workspace, model: str, language: str | None) -> list[str]:
+    dataset = read_params(workspace.params).dataset
+    if not dataset.media:
+        raise SentifuseError("This workspace has no clips to transcribe. Set dataset.media in params.yaml.")
+    if not is_delimited(path := workspace.find(dataset.labels)):
+        raise SentifuseError(
+            f"Only a CSV or TSV table can be filled in. Save {path} as one, and name it in params.yaml."
+        )
+    media, speakers = workspace.find(dataset.media), (dataset.channel, dataset.side)
+    return [*transcribe_table(path, media, dataset.columns, model, language, speakers), *_add_text(workspace, language)]
+
+
+def transcribe_table(
+    path: Path,
+    media: Path,
+    columns: Mapping[str, str],
+    model: str,
+    language: str | None,
+    speakers: tuple[int | str, str] = ("mixed", "largest"),
+) -> list[str]:
+    """A CSV or TSV table is filled in where it lies. Any other gets a CSV beside it. Returns lines for the user."""
+    target = path if is_delimited(path) else path.with_suffix(".transcribed.csv")
+    if not target.exists():
+        write_file(target, read_label_table([path], columns).as_csv())
+    everyone = attending(Manifest(_read(target, columns).utterances), *speakers)
+    empty = [u for u in everyone if not u.text]
+    found = (folder := MediaFolder(media)).find_all(everyone)
+    if not found:
+        raise SentifuseError(f"{folder.nothing_found(everyone)} Or name another folder of clips.")
+
+    texts: dict[str, str] = {}
+    reasons, saved_at = {u.id: "no clip found" for u in empty if u.id not in found}, time.monotonic()
+    try:
+        for results in transcribe_clips({u.id: found[u.id] for u in empty if u.id in found}, model, language):
+            texts |= {id_: text for id_, text in results.items() if isinstance(text, str)}
+            reasons |= {id_: str(text) for id_, text in results.items() if isinstance(text, Unreadable)}
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                _save(target, columns, texts)
+                saved_at = time.monotonic()
+    finally:
+        _save(target, columns, texts)
+    notes = [f"  {id_} stays empty: {reason}" for id_, reason in list(reasons.items())[:LISTED]]
+    counts = f"{len(texts)} transcribed, {len(everyone) - len(empty)} kept, {len(reasons)} still empty"
+    return [*notes, f"{target}: {counts}." + f" Read the new ones over: they are {model}'s guesses." * bool(texts)]
+
+
+def _read(path: Path, columns: Mapping[str, str]) -> LabelTable:
+    return LabelTable(read_label_table([path], columns), columns)
+
+
+def _save(path: Path, columns: Mapping[str, str], texts: Mapping[str, str]) -> None:
+    """The table is read anew, so that what the user has corrected meanwhile stays."""
+    if not texts:
+        return
+    labels = _read(path, columns)
+    table, column = labels.table, labels.roles.get("text", len(labels.table.titles))
+    for utterance, row in zip(labels.utterances, table.rows, strict=True):
+        row.cells[column : column + 1] = [(row.cells[column:] or [""])[0] or texts.get(utterance.id, "")]
+    table = table if "text" in labels.roles else replace(table, titles=[*table.titles, "text"])
+    # With the mark by which spreadsheets know UTF-8, since this file is meant to be opened in one.
+    write_file(path.resolve(), "\ufeff" * (not table.as_csv().isascii()) + table.as_csv())
+
+
+def _add_text(workspace: Workspace, language: str | None) -> list[str]:
+    """A workspace that began without transcripts gets the light preset's text features, and the runs read them."""
+    params = read_params(workspace.params)
+    texts = [u.text for u in Corpus(workspace, params.dataset).manifest]
+    if any(f.reads == "text" for f in params.features.values()) or 2 * sum(map(bool, texts)) < len(texts):
+        return []
+    fitted = fit_preset("light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {})
+    with edited(workspace.params) as document:
+        for name, feature in fitted.features.items():
+            document["features"].setdefault(name, as_entry(feature))
+        for name, run in fitted.runs.items():
+            own = document["runs"].setdefault(name, as_entry(run))
+            own["streams"] = one_line(run["streams"] | dict(own["streams"]))
+            if isinstance(own.get("window"), dict):
+                own["window"] = one_line(run["window"] | dict(own["window"]))
+    return [f"Added the features {', '.join(fitted.features)} to params.yaml, for the runs {', '.join(fitted.runs)}."]

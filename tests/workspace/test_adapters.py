@@ -1,0 +1,72 @@
+"""Adapted features, through DVC."""
+
+import shutil
+
+import pytest
+
+from sentifuse.cache.store import Store
+from sentifuse.pipeline.settings import TextSettings
+from sentifuse.workspace.adapters import with_adapter
+from sentifuse.workspace.corpus import Corpus
+from sentifuse.workspace.params import read_params
+from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.predicting import Predictor
+from sentifuse.workspace.revisions import Revisions
+from tests.workspace.test_predict import recorded
+
+
+@pytest.fixture
+def adapted(workspace):
+    with workspace.params() as params:
+        params["features"]["words"] |= {"adapt": {"rank": 2, "epochs": 4, "lr": 0.02}, "precision": "exact"}
+    return workspace
+
+
+def tuned_anew(driver):
+    """The adapter's hash, from a pool that holds nothing."""
+    shutil.rmtree(driver.root / ".sentifuse")
+    paths = Workspace(driver.root, driver.root)
+    corpus = Corpus(paths, (params := read_params(paths.params)).dataset)
+    settings = corpus.bind(Revisions(paths).pin(params.features["words"]))
+    return settings.trained_on, with_adapter(paths, "words", settings, corpus.tuned_on).adapter
+
+
+def test_no_validation_or_test_row_reaches_the_adapter(adapted):
+    before = tuned_anew(adapted)
+    with adapted.labels() as rows:
+        for row in rows:
+            row |= {} if row["mode"] == "train" else {"label": -float(row["label"]), "text": "hated it"}
+    assert tuned_anew(adapted) == before
+    for change in ({"label": "0.123"}, {"mode": "valid"}):
+        with adapted.labels() as rows:
+            rows[0] |= change
+        after = tuned_anew(adapted)
+        assert set(after).isdisjoint(before)
+        before = after
+
+
+def test_it_is_tuned_once_for_the_team_and_travels_with_the_run(adapted, tmp_path):
+    model = read_params(adapted.root / "params.yaml").features["words"].model
+    frozen = TextSettings(model=model, precision="exact").load().encode(["fine"])[0]["mean"]
+    with adapted.labels() as rows:
+        rows[15]["text"] = "fine"
+    first = adapted.repro("train@gcmn")
+    assert "words: tuned on 10 training utterances" in first.output
+    store = Store(adapted.root / "cache/words")
+    assert abs(store.read("mean")["synthetic04/1"] - frozen).max() > 0.001
+    assert "words" not in adapted.run("sentifuse", "store", "gc", "--yes")
+
+    run, expected = shutil.copytree(adapted.root / "runs/gcmn", tmp_path / "run"), recorded(adapted.root / "runs/gcmn")
+    results = Predictor(run)(adapted.root / "data/labels.csv", media=adapted.root / "clips")
+    assert {r.id: r.prediction for r in results if r.id in expected} == pytest.approx(expected, abs=1e-4)
+
+    adapted.share(tmp_path / "remote")
+    clone = adapted.clone(tmp_path / "clone")
+    with clone.labels() as rows:
+        rows[4]["text"] = "very good"
+    repro = clone.repro("extract@words")
+    assert ("tuned" in repro.output, repro.counts) == (False, {"words": (1, 19, 0)})
+    assert Store(clone.root / "cache/words").index.recipe == store.index.recipe
+
+    (clone.root / "cache/words/adapter.safetensors").unlink()
+    assert "adapter.safetensors is missing" in clone.run("sentifuse", "store", "verify", "cache/words", fails=True)

@@ -1,0 +1,70 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from sentifuse.manifests.labels import read_labels
+from sentifuse.manifests.media import Clip
+from sentifuse.pipeline import transcription
+from sentifuse.pipeline.decoding import read_audio
+from sentifuse.workspace import transcribing
+from sentifuse.workspace.init import init_workspace
+from sentifuse.workspace.params import read_params
+from sentifuse.workspace.transcribing import transcribe_table
+from tests.media import DEMO, tone, write_clip
+from tests.workspace.driver import Driver, demo_rows
+
+TINY = "openai/whisper-tiny"
+SPOKEN = [row["text"] for row in demo_rows({"synthetic01": "train"})]
+
+
+def shared_words(heard, spoken):
+    words = [{word.strip(".,!?") for word in text.lower().split()} for text in (heard, spoken)]
+    return len(words[0] & words[1]) / len(words[1])
+
+
+def test_a_workspace_with_no_transcripts_gets_them_and_its_text_features(tmp_path, saved):
+    clips = shutil.copytree(DEMO / "clips/synthetic01", tmp_path / "clips")
+    write_clip(clips / "quiet.wav", 0 * tone(1))
+    table = "My corpus\nFile;Label;Split;Notes\n1.mp4;1,5;train;keep\n2.mp4;-1;valid;\nquiet.wav;0;train;\n"
+    assert "`sentifuse transcribe`" in init_workspace(tmp_path / "new", saved(table), clips)[-1]
+    driver = Driver(tmp_path / "new")
+    said = driver.run("sentifuse", "transcribe", "--model", TINY, "--language", "en")
+    assert "quiet/1 stays empty: it is silent" in said
+    assert "2 transcribed, 0 kept, 1 still empty" in said
+    assert (
+        (driver.root / "data/labels.csv")
+        .read_text()
+        .startswith("My corpus\nFile;Label;Split;Notes;text\n1.mp4;1,5;train;keep;")
+    )
+    first, second, _ = read_labels(driver.root / "data/labels.csv")
+    assert min(shared_words(first.text, SPOKEN[0]), shared_words(second.text, SPOKEN[1])) > 0.6
+    runs = read_params(driver.root / "params.yaml").runs
+    assert (list(runs["gcmn"].streams), list(runs["text"].streams)) == (["text", "audio", "face"], ["text"])
+
+
+def test_an_interrupted_run_keeps_its_work_and_the_users_corrections(saved, monkeypatch):
+    path, calls = saved("file,text,label\n1.mp4,,1\n2.mp4,Mine,1\n3.mp4,,1\n4.mp4,,1\n5.mp4,,1\n"), []
+
+    def hear(_, waveforms):
+        calls.append(len(waveforms))
+        if len(calls) == 2:
+            path.write_text(path.read_text().replace("1.mp4,,", "1.mp4,Corrected,"))
+            raise KeyboardInterrupt
+        return ["=heard"] * len(waveforms)
+
+    monkeypatch.setattr(transcribing, "CLIPS_AT_ONCE", 2)
+    monkeypatch.setattr(transcription.Transcriber, "__call__", hear)
+    with pytest.raises(KeyboardInterrupt):
+        transcribe_table(path, DEMO / "clips/synthetic01", {}, TINY, None)
+    assert [u.text for u in read_labels(path)] == ["Corrected", "Mine", "=heard", "", ""]
+    assert "2 transcribed, 3 kept" in transcribe_table(path, DEMO / "clips/synthetic01", {}, TINY, None)[-1]
+    assert ",=heard" not in path.read_text()
+
+
+def test_a_clip_of_over_half_a_minute_is_heard_to_its_end():
+    rows = demo_rows({f"synthetic0{n}": "train" for n in range(1, 10)})
+    waves = [read_audio([Clip(DEMO / f"clips/{row['video_id']}/{row['clip_id']}.mp4")], 16_000) for row in rows]
+    count = np.searchsorted(np.cumsum(list(map(len, waves))), 38 * 16_000) + 1
+    [heard] = transcription.Transcriber(TINY, "en")([np.concatenate(waves[:count])])
+    assert shared_words(heard[-2 * len(rows[count - 1]["text"]) :], rows[count - 1]["text"]) > 0.6
