@@ -39,7 +39,10 @@ def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]
     id_columns = pair if len(pair) == 2 else [table.header.index("id")]
     step = find_column(table, STEP_NAMES)
 
-    reserved = {"id", *STEP_NAMES, *LABEL_NAMES, *map(column_name, chosen.values())}.union(*USUAL_NAMES.values())
+    reserved = {"id", *STEP_NAMES, *LABEL_NAMES, *map(column_name, chosen.values())}
+    reserved.update(
+        *(usual for role, usual in USUAL_NAMES.items() if role not in ("start", "end"))
+    )  # onset is a measure
     # A first column with no name is the row number that pandas and R write.
     others = [
         i for i, name in enumerate(table.header) if name and name != "unnamed:_0" and i not in [*id_columns, step]

@@ -1,7 +1,7 @@
 """Reading a label table into a manifest."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -27,8 +27,13 @@ NEEDS = (
 
 
 def read_labels(path: Path | str, columns: Mapping[str, str] | None = None, split_seed: int | None = None) -> Manifest:
-    """`columns` maps a role to its column, for those with an unusual name."""
-    return LabelTable(read_label_table([Path(path)], columns or {}), columns or {}).labelled().manifest(split_seed)
+    """`columns` and `split_seed` are as under `dataset` in params.yaml."""
+    table = LabelTable(read_label_table([Path(path)], columns or {}), columns or {}).labelled()
+    if "split" not in table.roles and split_seed is None:  # any other seed would train on a workspace's test rows
+        raise SentifuseError(
+            f"{path} has no split column. Pass split_seed, as dataset.split_seed in params.yaml has it."
+        )
+    return table.manifest(split_seed)
 
 
 def read_label_table(paths: Sequence[Path], chosen: Mapping[str, str]) -> Table:
@@ -63,6 +68,10 @@ class LabelTable:
         if not {"dialogue", "media", "text"} & self.roles.keys():
             raise self._lacks("dialogue, media or text")
         self._turns: Counter[str] = Counter()
+        self._whole_ids = "dialogue" in self.roles.keys() - chosen and table.header[self.roles["dialogue"]] == "id"
+        self._files: dict[str, set[str]] = defaultdict(set)  # of each dialogue
+        for row in table.rows if {"dialogue", "media", "start"} <= self.roles.keys() else ():
+            self._files[plain_id(row.cells[self.roles["dialogue"]])].add(row.cells[self.roles["media"]])
         self._kinds: dict[bool, Row] = {}  # the first row whose label is a word, and the first whose label is a number
         self.utterances = [self._utterance(row) for row in table.rows]
         first: dict[str, Row] = {}
@@ -125,7 +134,7 @@ class LabelTable:
     def _id(self, row: Row, cells: Mapping[str, str], media: str, start: float | None) -> tuple[str, str]:
         """With no dialogue column, a file is a dialogue; with no file either, each row is one.
 
-        With no turn column, a turn is named by its start in milliseconds, or else counted.
+        With no turn column, the turns of one recording are named by their start in milliseconds; others are counted.
         """
         if "dialogue" in cells:
             dialogue = plain_id(cells["dialogue"])
@@ -136,9 +145,9 @@ class LabelTable:
         self._turns[dialogue] += 1
         if "turn" in cells:
             turn = plain_id(cells["turn"])
-        elif self.table.header[self.roles.get("dialogue", 0)] == "id" and "/" in dialogue.replace("$_$", "/"):
+        elif self._whole_ids and "/" in dialogue.replace("$_$", "/"):
             dialogue, _, turn = dialogue.replace("$_$", "/").rpartition("/")
-        elif start is not None:
+        elif start is not None and len(self._files.get(dialogue, ())) <= 1:
             turn = str(round(1000 * start))
         else:
             turn = str(self._turns[dialogue]) if "dialogue" in cells else "1"

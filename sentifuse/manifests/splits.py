@@ -61,9 +61,9 @@ class Splitter:
 
     def split(self, seed: int | None) -> list[Utterance]:
         """With no seed, a validation split is not cut from a training split that the table gives."""
-        drawn = self.shares is SHARES or (self.shares and seed is not None)
+        drawn = "" if self.shares is SHARES else "train" if self.shares and seed is not None else None
         done = [
-            replace(u, split=self._draw(group, seed or 0)) if drawn and u.split in ("", "train") else u
+            replace(u, split=self._draw(group, seed or 0)) if u.split == drawn else u
             for u, group in zip(self.utterances, self.groups, strict=True)
         ]
         # A row with neither label nor split takes its dialogue's last, so that no earlier split sees it by mistake.

@@ -19,6 +19,7 @@ SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *JSON_LINES)
+MOST_BYTES = 2**30
 HEADER_WITHIN = 30  # lines from the top
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
@@ -109,6 +110,8 @@ def read_tables(path: Path, is_header: IsHeader, needs: str, may_be_empty: bool 
     """As `read_table`, with a table for each sheet of a workbook that has one."""
     read = _delimited if is_delimited(path) else _workbook if path.suffix.lower() in WORKBOOKS else _json_lines
     try:
+        if path.stat().st_size > MOST_BYTES:
+            raise SentifuseError(f"{path} is larger than {MOST_BYTES // 2**30} GB. Split it, or leave columns out.")
         tables = [table for table in read(path, path.read_bytes(), is_header) if is_header(table.header)]
     except UnicodeDecodeError as error:
         number = error.object.count(b"\n", 0, error.start) + 1

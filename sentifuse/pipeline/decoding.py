@@ -78,7 +78,7 @@ def _timed_frames(file: InputContainer, stream: Any, clip: Clip) -> Iterator[tup
     if (stated if clip.end is None else end - start) > MAX_SECONDS:
         raise Unreadable(TOO_LONG)
     if stated and clip.end is not None and (start >= stated or end > stated + OVERRUN_SECONDS):
-        raise Unreadable(f"the recording is over after {stated:.1f} s; correct the row's times")
+        raise Unreadable(f"the recording is over after {stated:.1f} s; correct the row's times, or ignore them")
     frames = file.decode(stream)
     # Some formats land after the time asked for, and a decoder needs a run-up. So go further back until it is before.
     for lead in (lead for lead in SEEK_LEADS if start > SEEK_LEADS[0]):

@@ -110,7 +110,9 @@ def _save(path: Path, columns: Mapping[str, str], texts: Mapping[str, str]) -> N
         row.cells[column : column + 1] = [(row.cells[column:] or [""])[0] or texts.get(utterance.id, "")]
     table = table if "text" in labels.roles else replace(table, titles=[*table.titles, "text"])
     # With the mark by which spreadsheets know UTF-8, since this file is meant to be opened in one.
-    write_file(path.resolve(), "\ufeff" * (not table.as_csv().isascii()) + table.as_csv())
+    text, mode = table.as_csv(), path.stat().st_mode
+    write_file(path.resolve(), "\ufeff" * (not text.isascii()) + text)
+    path.chmod(mode)
 
 
 def _add_text(workspace: Workspace, language: str | None) -> list[str]:

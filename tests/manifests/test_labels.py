@@ -2,6 +2,7 @@ import csv
 import datetime
 import io
 import json
+from functools import partial
 
 import openpyxl
 import pytest
@@ -9,9 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests import labels
 from sentifuse.manifests.casing import normalise_case
-from sentifuse.manifests.labels import LabelTable, read_label_table, read_labels
+from sentifuse.manifests.labels import LabelTable, read_label_table
 from sentifuse.manifests.utterances import Utterance
+
+read_labels = partial(labels.read_labels, split_seed=0)
 
 CLEAN = 'video_id,clip_id,text,label,mode\n007,10,"Bad, really",-1.5,test\n007,2,Good,2,train\n-x,0001,NA,0,valid\n'
 EXPECTED = [
@@ -158,11 +162,11 @@ def test_a_bad_workbook_or_json_line_is_named(tmp_path, saved):
 
 def test_the_original_ch_sims_table_has_no_header(saved):
     rows = (
-        "video_0001,0001,我不想,-1.0,-1.0,-1.0,-1.0,Negative,train\nvideo_0001,0002,好,0.8,1.0,0.8,1.0,Positive,test\n"
+        "video_0001,0001,我不想,-1.0,-1.0,-1.0,-1.0,Negative,train\nvideo_0001,0002,好,0.8,1.0,0.8,1.0,Positive,valid\n"
     )
     assert [(u.id, u.text, u.label, u.split) for u in read_labels(saved(rows))] == [
         ("video_0001/0001", "我不想", -1, "train"),
-        ("video_0001/0002", "好", 0.8, "test"),
+        ("video_0001/0002", "好", 0.8, "valid"),
     ]
 
 
@@ -198,3 +202,26 @@ def test_channel_and_side_are_read_only_when_asked_for(saved):
     assert {(u.channel, u.side) for u in read_labels(path)} == {(0, "")}
     asked = read_labels(path, {"channel": "channel", "side": "side"})
     assert [(u.channel, u.side) for u in asked] == [(2, "left"), (0, "")]
+
+
+def test_times_order_the_turns_of_a_recording_but_not_those_of_separate_files(saved):
+    rows = "a,a.wav,9,10,1\na,a.wav,2,3,2\nb,b1.wav,0,4,3\nb,b2.wav,0,2,4\n"
+    manifest = read_labels(saved(f"dialogue,file,start,end,label\n{rows}"))
+    assert [(u.id, u.label) for u in manifest] == [("a/2000", 2), ("a/9000", 1), ("b/1", 3), ("b/2", 4)]
+
+
+def test_an_id_column_names_the_utterances_where_nothing_else_does(saved):
+    assert [u.id for u in read_labels(saved("id,text,label\nv$_$3,a,1\nv/4,a,1\nw,a,1\n"))] == ["v/3", "v/4", "w/1"]
+    assert [u.id for u in read_labels(saved("id,file,label\n7,day/a.wav,1\n"))] == ["day/a/1"]
+
+
+def test_splits_are_not_drawn_with_a_guessed_seed(saved):
+    with pytest.raises(SentifuseError, match="Pass split_seed"):
+        labels.read_labels(saved("text,label\na,1\n"))
+
+
+def test_a_table_past_the_limit_is_refused_unread(saved):
+    with (path := saved(CLEAN)).open("ab") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(SentifuseError, match="larger than 1 GB"):
+        read_labels(path)

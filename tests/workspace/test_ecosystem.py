@@ -14,6 +14,13 @@ from sentifuse.workspace.init import init_from_mmsa
 from sentifuse.workspace.paths import Workspace
 from tests.workspace.driver import Driver, shell
 
+OPENFACE = """frame, face_id, timestamp, success, x_0, AU12_r
+1, 0, 0.0, 1, 9, 2.5
+1, 1, 0.0, 1, 9, 0
+2, 0, 0.1, 0, 0, 0
+3, 0, 0.2, 1, 9, 1
+"""
+
 
 def features(aligned):
     """Each sequence has 3 real steps of 6. Aligned ones start after a step of 0, as MMSA's do."""
@@ -101,16 +108,14 @@ def test_an_export_has_mmsas_layout_and_imports_again(workspace, tmp_path):
 
 def test_openface_tables_give_one_face_and_mask_lost_frames(workspace, tmp_path):
     paths, before = Workspace(workspace.root, workspace.root), (workspace.root / "params.yaml").read_text()
-    table = "frame, face_id, timestamp, success, x_0, AU12_r\n"
-    table += "1, 0, 0, 1, 9, 2.5\n1, 1, 0, 1, 9, 0\n2, 0, 0.1, 0, 0, 0\n3, 0, 0.2, 1, 9, 1\n"
     (folder := tmp_path / "processed").mkdir()
-    (folder / "synthetic01_1.csv").write_text(table)
+    (folder / "synthetic01_1.csv").write_text(OPENFACE)
     with pytest.raises(SentifuseError, match="only 1 of the 20"):
         import_features(paths, folder, None)
     assert (workspace.root / "params.yaml").read_text() == before
     for dialogue in "123":
         for turn in "12345":
-            (folder / f"synthetic0{dialogue}_{turn}.csv").write_text(table)
+            (folder / f"synthetic0{dialogue}_{turn}.csv").write_text(OPENFACE)
     import_features(paths, folder, None)
     assert workspace.repro("extract").counts == {"openface": (15, 0, 5)}
     np.testing.assert_equal(Store(paths.cache("openface")).read("sequence")["synthetic02/4"], [[2.5], [np.nan], [1]])

@@ -9,6 +9,7 @@ import pytest
 
 from sentifuse.cache.store import Store
 from tests.media import DEMO, tone, write_clip
+from tests.workspace.test_manual import blocks, follow
 
 
 def test_the_first_run_encodes_everything_and_masks_the_broken_clip(finished):
@@ -123,10 +124,10 @@ def test_most_clips_failing_stops_the_run_and_says_why(workspace):
 
 
 def test_dvcs_own_views_show_the_runs(workspace):
-    workspace.run("dvc", "exp", "run", "--set-param", "runs.mcaf.seeds=1")
-    assert "test.mae.mean" in workspace.run("dvc", "metrics", "diff")
+    with workspace.params() as params:
+        params["runs"]["gcmn"]["lr"] = 0.001
+    assert "test.mae.mean" in follow(workspace, blocks("docs/ablations.md", "sh")[0])
     assert "runs/mcaf/metrics.json:test.mae.mean" in workspace.run("dvc", "exp", "show", "--csv")
-    workspace.run("dvc", "plots", "show")
     assert "mcaf: validation MAE of every seed" in (workspace.root / "dvc_plots/index.html").read_text()
 
 

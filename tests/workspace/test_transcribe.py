@@ -1,9 +1,10 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
-from sentifuse.manifests.labels import read_labels
+from sentifuse.manifests import labels
 from sentifuse.manifests.media import Clip
 from sentifuse.pipeline import transcription
 from sentifuse.pipeline.decoding import read_audio
@@ -13,6 +14,8 @@ from sentifuse.workspace.params import read_params
 from sentifuse.workspace.transcribing import transcribe_table
 from tests.media import DEMO, tone, write_clip
 from tests.workspace.driver import Driver, demo_rows
+
+read_labels = partial(labels.read_labels, split_seed=0)
 
 TINY = "openai/whisper-tiny"
 SPOKEN = [row["text"] for row in demo_rows({"synthetic01": "train"})]

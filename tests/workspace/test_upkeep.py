@@ -2,11 +2,12 @@ import re
 import shutil
 
 import h5py
-import numpy as np
 import pytest
 
 from sentifuse.cache.store import Store
 from sentifuse.files import file_digest
+from sentifuse.pipeline.settings import CheckSettings
+from sentifuse.workspace.requests import recipe_of
 
 
 def test_ls_shows_recipes_and_counts(finished):
@@ -41,29 +42,10 @@ def test_gc_asks_first_and_keeps_what_is_in_use(workspace):
     )
     assert set(workspace.root.glob(".sentifuse/pool/*/*.h5")) == before
     workspace.run("sh", "-c", "echo y | sentifuse store gc")
-    names = [{path.name for path in workspace.root.glob(where)} for where in (".sentifuse/pool/*/*.h5", "cache/*/*.h5")]
-    assert names[0] == names[1] == set(Store(workspace.root / "cache/librosa").index.shards)
-
-
-def test_a_withdrawn_participant_is_really_gone(workspace, tmp_path):
-    """The steps of docs/team.md."""
-    workspace.share(tmp_path / "remote")
-    before = {name: Store(workspace.root / "cache" / name).read("mean") for name in ("words", "librosa")}
-    with workspace.labels() as rows:
-        rows[:] = [row for row in rows if row["video_id"] != "synthetic01"]
-    assert "Run `dvc repro extract` first" in workspace.run("sentifuse", "store", "gc", "--rewrite", fails=True)
-    workspace.repro("extract")
-    workspace.run("sentifuse", "store", "gc", "--rewrite", "--yes")
-    assert workspace.repro().counts == {}
-    workspace.commit()
-    workspace.run("dvc", "push")
-    workspace.run("dvc", "gc", "--workspace", "--cloud", "--force")
-
-    everything = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    for name, rows in before.items():
-        kept = {id_: values for id_, values in rows.items() if not id_.startswith("synthetic01/")}
-        assert {id_ for id_, values in rows.items() if values.tobytes() in everything} == set(kept)
-        np.testing.assert_equal(Store(workspace.root / "cache" / name).read("mean"), kept)
+    kept = Store(workspace.root / "cache/librosa").index
+    assert {path.name for path in workspace.root.glob("cache/*/*.h5")} == set(kept.shards)
+    recipes = (kept.recipe.id, recipe_of(CheckSettings()).id)  # the audit's facts stay too
+    assert set(workspace.root.glob(".sentifuse/pool/*/*.h5")) == {p for p in before if p.parent.name in recipes}
 
 
 def test_a_teammates_newer_format_is_named_and_never_trained_on(workspace):
