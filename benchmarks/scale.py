@@ -13,13 +13,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from ruamel.yaml import YAML
 
 from sentifuse.cache.store import Store
-from sentifuse.workspace.init import init_workspace
 
 MOSEI = 22_856
 PLUGINS = """
@@ -49,6 +49,8 @@ class Linear(nn.Module):
 
 
 def make_workspace(root: Path, count: int) -> None:
+    from sentifuse.workspace.init import init_workspace  # here, to keep this process small
+
     rng = np.random.default_rng(0)
     with (root / "labels.csv").open("w", newline="") as file:
         writer = csv.writer(file)
@@ -58,7 +60,7 @@ def make_workspace(root: Path, count: int) -> None:
             writer.writerow(
                 [row // 7, row % 7, " ".join(map(str, rng.integers(1000, size=length))), row % 3 - 1, split]
             )
-    init_workspace(root, root / "labels.csv")
+    init_workspace(root, root / "labels.csv", language="en")
     (root / "plugins.py").write_text(PLUGINS)
     random = {"extractor": "plugins.py:Random", "reads": "text", "rows_per_task": 256}
     run = {
@@ -97,8 +99,14 @@ def best_seconds(work: Callable[[], object]) -> float:
     return min(timings)
 
 
+def apart(work: Callable[..., None], *arguments: object) -> None:
+    """In another process. A command's peak memory starts at that of the process that starts it."""
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(work, *arguments).result()
+
+
 def measure(root: Path, count: int) -> None:
-    make_workspace(root, count)
+    apart(make_workspace, root, count)
     print(f"\n{count:,} utterances")
     for title, command in {
         "manifest": "sentifuse stage manifest",
@@ -108,8 +116,10 @@ def measure(root: Path, count: int) -> None:
         "dvc repro with nothing to do": "dvc repro",
     }.items():
         print(f"  {title}: {whole_process(root, *command.split())}", flush=True)
+    apart(measure_reading, root / "cache" / "pooled")
 
-    folder = root / "cache" / "pooled"
+
+def measure_reading(folder: Path) -> None:
     opening = best_seconds(lambda: Store(folder))
     stores = iter([Store(folder) for _ in range(5)])  # each reads and checks its shards anew
     reading = best_seconds(lambda: next(stores).read("mean"))

@@ -1,6 +1,7 @@
 """Reading a label table into a manifest."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from sentifuse.manifests.tables import NoHeader, Row, Table, read_tables
 from sentifuse.manifests.utterances import Manifest, Utterance
 
 WORDS = {"negative": -1.0, "neg": -1.0, "neutral": 0.0, "neu": 0.0, "positive": 1.0, "pos": 1.0}
+SUMMARY = re.compile(r"((grand )?totals?|sum|mean):?", re.IGNORECASE)
 CHANNELS = {"": 0, "mixed": 0, "left": 1, "l": 1, "right": 2, "r": 2} | {str(n): n for n in range(1, 65)}
 SIDES = {"": "", "largest": "", "left": "left", "l": "left", "right": "right", "r": "right"}
 # A word processor curls them, and encoders know the straight ones better.
@@ -67,6 +69,8 @@ class LabelTable:
         self.table, self.roles = table, find_roles(table, chosen)
         if not {"dialogue", "media", "text"} & self.roles.keys():
             raise self._lacks("dialogue, media or text")
+        if "split" not in self.roles and SUMMARY.fullmatch((last := table.rows[-1]).cells[0]):
+            raise table.error(last, f"'{last.cells[0]}' looks like a summary of the rows above. Remove it.")
         self._turns: Counter[str] = Counter()
         self._whole_ids = "dialogue" in self.roles.keys() - chosen and table.header[self.roles["dialogue"]] == "id"
         self._files: dict[str, set[str]] = defaultdict(set)  # of each dialogue

@@ -29,8 +29,8 @@ FORMULA = re.compile(r"'*(?![+-][\d.,]+$)([=+@]|-.*[^\w./+-])", re.DOTALL)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 # The original release of CH-SIMS has no header row.
-SIMS_ROW = re.compile(r"video_\d+,\d+,.*(,-?[\d.]+){4},[A-Za-z ]+,(train|valid|test)\s*")
-SIMS_HEADER = "video_id,clip_id,text,label,label_T,label_A,label_V,annotation,mode\n"
+SIMS_VIDEO = re.compile(r"video_\d+")
+SIMS_HEADER = ["video_id", "clip_id", "text", "label", "label_T", "label_A", "label_V", "annotation", "mode"]
 
 IsHeader = Callable[[list[str]], bool]
 
@@ -133,19 +133,20 @@ def _lines(content: bytes) -> io.StringIO:
     return io.StringIO(content.decode("utf-8-sig"), newline=None)
 
 
+def _is_sims_row(cells: Sequence[str]) -> bool:
+    return (
+        len(cells) >= len(SIMS_HEADER) and bool(SIMS_VIDEO.fullmatch(cells[0].strip())) and cells[1].strip().isdecimal()
+    )
+
+
 def _delimited(path: Path, content: bytes, is_header: IsHeader) -> Iterator[Table]:
-    text = _lines(content)
-    lines: Iterator[str] = text
-    headless = bool(SIMS_ROW.fullmatch(next((line for line in text if line.strip()), "")))
-    text.seek(0)
-    if headless:
-        lines = chain([SIMS_HEADER], text)
-    above = ""
-    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=not headless):
+    lines, above = _lines(content), ""
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
-            if is_header((table := Table(path, separator, cells, above=above)).header):
-                yield _filled(table, _delimited_rows(table, lines, number))
+            headless = _is_sims_row(cells)
+            if is_header((table := Table(path, separator, SIMS_HEADER if headless else cells, above=above)).header):
+                yield _filled(table, _delimited_rows(table, chain([line] * headless, lines), number - headless))
                 return
         above += line
 
@@ -155,12 +156,15 @@ def _delimited_rows(table: Table, lines: Iterable[str], header_line: int) -> Ite
     while True:
         line = header_line + reader.line_num + 1
         try:
-            yield Row(line, [unguard(cell.strip()) for cell in next(reader)])
+            row = Row(line, [unguard(cell.strip()) for cell in next(reader)])
         except StopIteration:
             return
         except csv.Error as error:
             remedy = 'Close the quote, and write a quote inside a quoted cell twice ("").'
             raise table.error(Row(line, []), f"a quoted cell is malformed ({error}). {remedy}") from None
+        if len(row.cells) == 1 < len(table.titles) and row.cells[0]:
+            raise table.error(row, f"'{row.cells[0]}' is no row of the table. Remove it, or give its other cells.")
+        yield row
 
 
 def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Iterator[Table]:
@@ -179,8 +183,9 @@ def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Iterator[Table
                 below[column : column + 1] = cells[top][column : column + 1]
         rows = (Row(line, list(map(_as_text, row))) for line, row in enumerate(cells, start=1))
         for row in islice(rows, HEADER_WITHIN):
-            if is_header((table := Table(path, ",", row.cells, sheet=name if len(sheets) > 1 else "")).header):
-                yield _filled(table, rows)
+            titles = SIMS_HEADER if (headless := _is_sims_row(row.cells)) else row.cells
+            if is_header((table := Table(path, ",", titles, sheet=name if len(sheets) > 1 else "")).header):
+                yield _filled(table, chain([row] * headless, rows))
                 break
 
 

@@ -66,7 +66,8 @@ def as_latex(table: ScoreTable) -> str:
 
 def as_text(table: ScoreTable) -> str:
     """For the terminal."""
-    lines = [[*line[:4], *line[len(_headline(table)) + 1 :]] for line in _cells(table)]
+    scores = len(_headline(table))
+    lines = [[*line[: 1 + min(3, scores)], *line[1 + scores :]] for line in _cells(table)]
     widths = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
     return "\n".join("".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 

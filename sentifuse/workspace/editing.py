@@ -1,5 +1,6 @@
 """Changing params.yaml for the user, with its comments kept."""
 
+import copy
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,11 +31,14 @@ def one_line(value: Any) -> Any:
     """A mapping or list that is written in brackets."""
     if not isinstance(value, dict | list):
         return value
+    value = copy.deepcopy(value)  # a part that is shared would be written as an alias
     line = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
     line.fa.set_flow_style()
     return line
 
 
-def as_entry(preset_entry: dict[str, Any]) -> dict[str, Any]:
-    """A preset's feature or run, as params.yaml holds it."""
-    return {key: one_line(value) for key, value in preset_entry.items() if key not in ("about", "stream")}
+def add_entry(section: Any, name: str, entry: dict[str, Any]) -> Any:
+    """A preset's feature or run, unless the name is taken. It goes first: last, it would follow the next heading."""
+    if name not in section:
+        section.insert(0, name, {key: one_line(x) for key, x in entry.items() if key not in ("about", "stream")})
+    return section[name]

@@ -80,7 +80,10 @@ def _streams(data: Data, rows: Positions, steps: int) -> dict[str, Any]:
         for key, ours in STREAMS.items():
             if (values := batch.streams.get(ours)) is not None:
                 arrays[key][start : start + len(values), : values.shape[1]] = values.numpy()
-    return arrays | {f"{key}_lengths": data.lengths[rows].tolist() for key in ("audio", "vision")}
+    # MMSA reads text to its last step, where its own files still hold BERT's states. Over zeros, an LSTM forgets.
+    for text, length in zip(arrays["text"], data.lengths[rows], strict=True):
+        text[length:] = text[:length].mean(axis=0)
+    return arrays | {f"{key}_lengths": data.lengths[rows].tolist() for key in STREAMS}
 
 
 def _own_labels(workspace: Workspace, dataset: Dataset) -> dict[str, dict[str, float]]:

@@ -28,7 +28,7 @@ from sentifuse.manifests.openface import face_steps, read_openface
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extraction import SHARD_BYTES
 from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.editing import as_entry, edited
+from sentifuse.workspace.editing import add_entry, edited
 from sentifuse.workspace.params import NAME, read_params
 from sentifuse.workspace.paths import Workspace
 
@@ -98,7 +98,7 @@ def import_features(workspace: Workspace, source: Path, name: str | None) -> lis
                     f"{source} has {one.name} for only {len(matched)} of the {len(manifest)} utterances: it has "
                     f"{next(iter(ids), 'none')}, where the labels have {manifest.utterances[0].id}. Write ids alike."
                 )
-            document["features"].setdefault(one.name, as_entry(one.feature))
+            add_entry(document["features"], one.name, one.feature)
             notes.append(
                 f"{one.name} has {len(one.columns)} columns for {len(matched)} of the {len(manifest)} utterances. "
                 f"To use it, name it in a run, as `streams: {{{one.stream}: [{one.name}]}}`."

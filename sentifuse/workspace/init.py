@@ -133,7 +133,7 @@ def _split(table: LabelTable, known: dict[str, Any]) -> tuple[Manifest, list[str
     if splitter.shares:
         sizes = ", ".join(f"{sum(u.split == split for u in manifest)} {split}" for split in SPLITS)
         what = "the splits" if "test" in splitter.shares else "a validation split from the training rows"
-        notes.append(f"Drew {what}, by {table.grouped_by}: {sizes}.")
+        notes.append(f"Drew {what}, by {table.grouped_by.replace('media', 'file')}: {sizes}.")
     if unlabelled := sum(u.label is None for u in manifest):
         notes.append(f"{unlabelled} have no label: they serve as context and get predictions.")
     return manifest, notes

@@ -15,7 +15,7 @@ from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extraction import progress_bar
 from sentifuse.pipeline.settings import Unreadable
 from sentifuse.workspace.corpus import Corpus, attending
-from sentifuse.workspace.editing import as_entry, edited, one_line
+from sentifuse.workspace.editing import add_entry, edited, one_line
 from sentifuse.workspace.params import read_params
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.presets import fit_preset
@@ -124,9 +124,9 @@ def _add_text(workspace: Workspace, language: str | None) -> list[str]:
     fitted = fit_preset("light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {})
     with edited(workspace.params) as document:
         for name, feature in fitted.features.items():
-            document["features"].setdefault(name, as_entry(feature))
+            add_entry(document["features"], name, feature)
         for name, run in fitted.runs.items():
-            own = document["runs"].setdefault(name, as_entry(run))
+            own = add_entry(document["runs"], name, run)
             own["streams"] = one_line(run["streams"] | dict(own["streams"]))
             if isinstance(own.get("window"), dict):
                 own["window"] = one_line(run["window"] | dict(own["window"]))

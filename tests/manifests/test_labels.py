@@ -160,11 +160,12 @@ def test_a_bad_workbook_or_json_line_is_named(tmp_path, saved):
         read_labels(saved('{"text": "Hi", "label": 1}\n{"text": "cut', "a.jsonl"))
 
 
-def test_the_original_ch_sims_table_has_no_header(saved):
+@pytest.mark.parametrize("separator", [",", ";", "\t", ", "])
+def test_the_original_ch_sims_table_has_no_header(saved, separator):
     rows = (
         "video_0001,0001,我不想,-1.0,-1.0,-1.0,-1.0,Negative,train\nvideo_0001,0002,好,0.8,1.0,0.8,1.0,Positive,valid\n"
     )
-    assert [(u.id, u.text, u.label, u.split) for u in read_labels(saved(rows))] == [
+    assert [(u.id, u.text, u.label, u.split) for u in read_labels(saved(rows.replace(",", separator)))] == [
         ("video_0001/0001", "我不想", -1, "train"),
         ("video_0001/0002", "好", 0.8, "valid"),
     ]
@@ -213,6 +214,12 @@ def test_times_order_the_turns_of_a_recording_but_not_those_of_separate_files(sa
 def test_an_id_column_names_the_utterances_where_nothing_else_does(saved):
     assert [u.id for u in read_labels(saved("id,text,label\nv$_$3,a,1\nv/4,a,1\nw,a,1\n"))] == ["v/3", "v/4", "w/1"]
     assert [u.id for u in read_labels(saved("id,file,label\n7,day/a.wav,1\n"))] == ["day/a/1"]
+
+
+@pytest.mark.parametrize("footer", ["Exported on Monday", "Total,12"])
+def test_a_footer_is_not_taken_for_an_utterance(saved, footer):
+    with pytest.raises(SentifuseError, match=r"line 3: .* Remove it"):
+        read_labels(saved(f"file,label\na.wav,1\n{footer}\n"))
 
 
 def test_splits_are_not_drawn_with_a_guessed_seed(saved):

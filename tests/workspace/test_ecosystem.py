@@ -97,6 +97,7 @@ def test_an_export_has_mmsas_layout_and_imports_again(workspace, tmp_path):
     assert shapes == {"text": (5, 50, 16), "text_bert": (5, 3, 50), "audio": (5, 50, 28), "vision": (5, 50, 1)}
     assert (test["id"][0], test["text_bert"][0, 0, 0]) == ("synthetic04$_$1", 101)
     assert test["audio_lengths"] == test["audio"].any(axis=2).sum(axis=1).tolist()
+    np.testing.assert_allclose(test["text"][0, -1], test["text"][0, : test["text_lengths"][0]].mean(axis=0))
     with pytest.raises(SentifuseError, match="exists already"):
         export_pickle(paths, tmp_path / "out.pkl", None)
 

@@ -42,6 +42,7 @@ def test_a_workspace_with_no_transcripts_gets_them_and_its_text_features(tmp_pat
     )
     first, second, _ = read_labels(driver.root / "data/labels.csv")
     assert min(shared_words(first.text, SPOKEN[0]), shared_words(second.text, SPOKEN[1])) > 0.6
+    assert "&id" not in (driver.root / "params.yaml").read_text()
     runs = read_params(driver.root / "params.yaml").runs
     assert (list(runs["gcmn"].streams), list(runs["text"].streams)) == (["text", "audio", "face"], ["text"])
 
