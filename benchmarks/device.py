@@ -2,12 +2,13 @@
 
     python -m benchmarks.device [--small]
 
-It needs torch, transformers and h5py, and no network. It fails if a check does.
+It needs torch, transformers, peft and h5py, and no network. It fails if a check does.
 """
 
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ from sentifuse.fusion.seeds import fit_seeds
 from sentifuse.fusion.settings import GCMNSettings, MCAFSettings, RunSettings
 from sentifuse.fusion.trainer import default_device, predict
 from sentifuse.manifests.utterances import Manifest, Utterance
-from sentifuse.pipeline.settings import SpeechSettings, TextSettings
+from sentifuse.pipeline.adapting import adapt
+from sentifuse.pipeline.settings import Adaptation, SpeechSettings, TextSettings
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
@@ -54,6 +56,13 @@ def time_encoders(folder: Path, sizes: dict[str, int], count: int) -> None:
     texts = [" ".join(RNG.choice(words[5:], length)) for length in RNG.gamma(3, 8, count).astype(int) + 1]
     time_encoder(TextSettings, folder / "text", texts, len(texts), "utterances")
 
+    settings, started = TextSettings(model=str(folder / "text"), adapt=Adaptation(epochs=1)), time.perf_counter()
+    adapt(settings, texts[:1284], RNG.normal(size=len(texts[:1284])).tolist(), folder / "adapter", lambda *_: None)
+    print(f"adapting: one epoch on {len(texts[:1284]):,} utterances in {time.perf_counter() - started:.1f} s")
+    adapted = replace(settings, adapter_file=str(folder / "adapter"))
+    before, after = (kind.load().encode(texts[:1])[0]["mean"] for kind in (settings, adapted))
+    assert not np.allclose(before, after), "the adapter changes nothing"
+
     transformers.Data2VecAudioModel(transformers.Data2VecAudioConfig(**sizes)).save_pretrained(folder / "speech")
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder / "speech")
     seconds = RNG.gamma(3, 2.5, count // 16) + 0.2
@@ -74,6 +83,7 @@ def time_heads(folder: Path, share: float, epochs: int) -> None:
     stores, streams = {name: Store(folder / name) for name in WIDTHS}, {name: (name,) for name in WIDTHS}
     for model, window in ((GCMNSettings(), {"text": 2, "audio": 1}), (MCAFSettings(), {})):
         run = RunSettings(model=model, streams=streams, window=window, epochs=epochs, patience=epochs)
+        run = replace(run, stream_dropout=0.15, linear_path=0.3)
         data, started = Data(manifest, stores, run, default_device()), time.perf_counter()
         first = list(fit_seeds(data, run))
         print(f"{model.name}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")

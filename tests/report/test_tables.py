@@ -7,7 +7,7 @@ from sentifuse.fusion.comparison import Difference
 from sentifuse.fusion.predictions import Spread
 from sentifuse.manifests.tables import format_csv, unguard
 from sentifuse.report.scores import ScoreRow, ScoreTable
-from sentifuse.report.tables import as_csv, as_latex, as_markdown
+from sentifuse.report.tables import as_csv, as_latex, as_markdown, as_text
 
 SCORES = {"mae": Spread(0.6123, 0.01), "corr": Spread(None, None), "acc2": Spread(0.8765, None)}
 TABLE = ScoreTable(
@@ -27,6 +27,18 @@ def test_csv_has_the_numbers_in_full_and_a_plain_verdict():
     assert [row["verdict"] for row in rows] == ["base", "better", "within noise", "worse"]
     assert [rows[1][name] for name in ("mae", "corr", "mae_diff_low")] == ["0.6123", "", "-0.03"]
     assert rows[1]["variant"].startswith("'=")
+
+
+def test_the_terminal_shows_each_column_once_however_few_the_scores():
+    plain = [ScoreRow(row.title, {m: SCORES[m] for m in ("mae", "corr")}, row.differences) for row in TABLE.rows]
+    assert as_text(ScoreTable("test", "base", plain)).splitlines()[0].split()[:5] == [
+        "Test",
+        "MAE",
+        "r",
+        "ΔMAE",
+        "[95%",
+    ]
+    assert as_text(ScoreTable("test", "base", plain)).count("ΔMAE") == 1
 
 
 def test_markdown_and_latex_keep_a_title_as_text():
