@@ -44,14 +44,15 @@ runs:
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15
-    linear_path: 0.3
+    linear_path: 0
+    patience: 20
   mcaf: # disentangling and routing over the steps within the utterance
     head: mcaf
     streams: {text: [bert, roberta:mask], audio: [wav2vec2, librosa], face: [dinov2]}
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15
-    linear_path: 0.3
+    linear_path: 0
   text: # text alone, which fusion has to beat
     head: gcmn
     streams: {text: [roberta]}
@@ -60,7 +61,8 @@ runs:
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15
-    linear_path: 0.3
+    linear_path: 0
+    patience: 20
 
 # A base run and what varies, into ablations/<name>. `sentifuse add-ablations` adds the papers' own.
 ablations: {}

@@ -43,6 +43,10 @@ class Manifest:
     def __iter__(self) -> Iterator[Utterance]:
         return iter(self.utterances)
 
+    @property
+    def training(self) -> list[Utterance]:
+        return [u for u in self.utterances if u.split == "train" and u.label is not None]
+
     def context(self, position: int, window: int) -> list[int]:
         """The positions of up to `window` turns before this one, oldest first.
 

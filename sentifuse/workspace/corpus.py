@@ -44,7 +44,7 @@ class Corpus:
     @property
     def tuned_on(self) -> list[Utterance]:
         """All that an adapter may see."""
-        return [u for u in self.manifest if u.split == "train" and u.label is not None and u.text]
+        return [u for u in self.manifest.training if u.text]
 
     def request(self, settings: FeatureSettings) -> Request:
         """`settings` must have its revision pinned."""

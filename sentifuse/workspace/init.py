@@ -23,7 +23,7 @@ from sentifuse.workspace.corpus import check_splits
 from sentifuse.workspace.importing import Import, pickle_imports
 from sentifuse.workspace.layout import render_params, write_workspace
 from sentifuse.workspace.params import NAME, parse_params
-from sentifuse.workspace.presets import Entries, fit_preset
+from sentifuse.workspace.presets import Entries, fit_preset, is_small
 from sentifuse.workspace.revisions import INSTALL_PYFEAT
 
 BENCHMARKS: dict[str | None, dict[str, Any]] = {
@@ -68,8 +68,10 @@ def init_workspace(
         lacking["text"] = "most rows have no transcript"
     language = language or ("zh" if dataset == "sims" else language_of([u.text for u in manifest]))
     ready = {one.name: one.feature for one in imports} | _table_features(tables, manifest, columns, copies, notes)
-    few = len({u.text for u in manifest if u.split == "train" and u.label is not None}) < FEWEST_TRANSCRIPTS
-    fitted = fit_preset(preset, dataset or ("few_transcripts" if few else None), language, lacking, ready)
+    few = len({u.text for u in manifest.training}) < FEWEST_TRANSCRIPTS
+    fitted = fit_preset(
+        preset, dataset or ("few_transcripts" if few else None), language, lacking, ready, is_small(manifest)
+    )
     if not fitted.runs:
         raise SentifuseError(f"{paths[0]} has no transcripts to learn from. Add a text column, --media or --table.")
 

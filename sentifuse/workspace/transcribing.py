@@ -18,7 +18,7 @@ from sentifuse.workspace.corpus import Corpus, attending
 from sentifuse.workspace.editing import add_entry, edited, one_line
 from sentifuse.workspace.params import read_params
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.presets import fit_preset
+from sentifuse.workspace.presets import fit_preset, is_small
 
 CLIPS_AT_ONCE = 8
 SAVE_SECONDS = 15
@@ -118,10 +118,13 @@ def _save(path: Path, columns: Mapping[str, str], texts: Mapping[str, str]) -> N
 def _add_text(workspace: Workspace, language: str | None) -> list[str]:
     """A workspace that began without transcripts gets the light preset's text features, and the runs read them."""
     params = read_params(workspace.params)
-    texts = [u.text for u in Corpus(workspace, params.dataset).manifest]
+    manifest = Corpus(workspace, params.dataset).manifest
+    texts = [u.text for u in manifest]
     if any(f.reads == "text" for f in params.features.values()) or 2 * sum(map(bool, texts)) < len(texts):
         return []
-    fitted = fit_preset("light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {})
+    fitted = fit_preset(
+        "light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {}, is_small(manifest)
+    )
     with edited(workspace.params) as document:
         for name, feature in fitted.features.items():
             add_entry(document["features"], name, feature)

@@ -11,7 +11,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EXTRACTORS
+
+SMALL_BELOW = 500  # training rows
 
 Entries = dict[str, dict[str, Any]]
 
@@ -23,7 +26,13 @@ class Fitted:
     left_out: dict[str, str]  # feature or run -> why
 
 
-def fit_preset(name: str, corpus: str | None, language: str, lacking: Mapping[str, str], tables: Entries) -> Fitted:
+def is_small(manifest: Manifest) -> bool:
+    return len(manifest.training) < SMALL_BELOW
+
+
+def fit_preset(
+    name: str, corpus: str | None, language: str, lacking: Mapping[str, str], tables: Entries, small: bool
+) -> Fitted:
     """`corpus` may name a section of the preset that changes its runs.
 
     `lacking` says why a kind of content, or an extractor, is not to be had. `tables` join their streams.
@@ -55,7 +64,9 @@ def fit_preset(name: str, corpus: str | None, language: str, lacking: Mapping[st
             for stream, listed in run["streams"].items()
         }
         if any(streams.values()):
-            runs[run_name] = _with_streams(run, streams)
+            runs[run_name] = _with_streams(run, streams) | (
+                preset.get("small", {}).get(run["head"], {}) if small else {}
+            )
         else:
             left_out[f"the run {run_name}"] = "it has no feature to read"
     if "text" in runs.get("gcmn", {}).get("streams", {}):

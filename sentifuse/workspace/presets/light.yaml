@@ -64,3 +64,8 @@ runs:
     lr: 0.001
     stream_dropout: 0.15
     linear_path: 0.3
+
+# For each head, on a few hundred training rows. Ridge then fits them exactly, and an epoch is only a few steps.
+small:
+  gcmn: {linear_path: 0, patience: 20}
+  mcaf: {linear_path: 0}
