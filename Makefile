@@ -12,7 +12,7 @@ test: .venv/installed-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
 # py-feat needs a torchvision that matches its torch, so it gets an environment of its own.
 test-pyfeat: .venv-pyfeat/installed
@@ -24,10 +24,10 @@ test-pyfeat: .venv-pyfeat/installed
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 .venv-pyfeat/installed: pyproject.toml
 	test -x .venv-pyfeat/bin/pip || $(PYTHON) -m venv .venv-pyfeat
-	.venv-pyfeat/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 py-feat==2.1.5 pytest hypothesis --editable '.[pyfeat]'
+	.venv-pyfeat/bin/pip install --quiet --no-compile torch==2.14.1 torchvision==0.29.1 py-feat==2.1.5 pytest hypothesis --editable '.[pyfeat]'
 	touch $@

@@ -43,6 +43,7 @@ def test_the_manual_from_the_first_run_on(tmp_path, tiny_bert, monkeypatch):
     write_rows(tmp_path / "other/label.csv", demo_rows({"synthetic09": "test"}))
     for part, dialogue in zip(pickled.values(), DIALOGUES, strict=False):
         part["id"] = [f"{dialogue}$_${turn}" for turn in range(1, 5)]
+        part["vision"][0, :3] = 1
     (tmp_path / "unaligned_50.pkl").write_bytes(pickle.dumps(pickled))
     (tmp_path / "processed").mkdir()
     for row in rows:
