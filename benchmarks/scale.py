@@ -8,8 +8,6 @@ shape, so that the figures are those of the pipeline and not of a model. Ten tim
 
 import argparse
 import csv
-import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from ruamel.yaml import YAML
 
+from benchmarks.timing import whole_process
 from sentifuse.cache.store import Store
 
 MOSEI = 22_856
@@ -80,16 +79,6 @@ def make_workspace(root: Path, count: int) -> None:
     YAML().dump(params, root / "params.yaml")
 
 
-def whole_process(root: Path, *command: str) -> str:
-    """Its time, and the peak memory of its largest process."""
-    started = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        _, status, usage = os.wait4(subprocess.Popen(command, cwd=root, stdout=log, stderr=log).pid, 0)
-        log.seek(0)
-        assert status == 0, log.read().decode()
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 2**20:.2f} GB"
-
-
 def best_seconds(work: Callable[[], object]) -> float:
     timings = []
     for _ in range(5):
@@ -115,7 +104,8 @@ def measure(root: Path, count: int) -> None:
         "one epoch on token features, then the report": "dvc repro",
         "dvc repro with nothing to do": "dvc repro",
     }.items():
-        print(f"  {title}: {whole_process(root, *command.split())}", flush=True)
+        finished = whole_process(root, *command.split())
+        print(f"  {title}: {finished.seconds:.1f} s, {finished.gigabytes:.2f} GB", flush=True)
     apart(measure_reading, root / "cache" / "pooled")
 
 

@@ -11,6 +11,7 @@ import typer
 
 from sentifuse import __version__
 from sentifuse.errors import SentifuseError
+from sentifuse.machine import tune_process
 from sentifuse.pipeline.settings import WHISPER
 from sentifuse.workspace.paths import Workspace
 
@@ -353,6 +354,7 @@ def report() -> None:
 
 
 def main() -> None:
+    tune_process()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="sentifuse")

@@ -7,6 +7,8 @@ from typing import Any
 
 from sentifuse.files import digest
 
+AT_LAYER = "@"  # in a view's name: mean@7 is a view of one layer
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -21,7 +21,7 @@ class Batch:
     # Only in training:
     targets: Tensor | None = None  # (B,), labels divided by their spread; 0 is neutral
     squared: bool = False  # whether the run's loss is MSE rather than L1
-    epoch: float = 0.0
+    epoch: float | Tensor = 0.0  # a tensor only for our own heads, while a CUDA graph replays them
     # Only when the report's figures are drawn, so that a head can skip work that serves nothing else:
     explain: bool = False
 

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sentifuse.cache.keys import AT_LAYER
 from sentifuse.cache.shards import Array
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
@@ -45,7 +46,7 @@ def choose_sources(names: Sequence[str], stores: Mapping[str, Store], axis: str)
     sources = []
     for name in names:
         feature, _, view = name.partition(":")
-        stored = [view for view in stores[feature].index.views if "@" not in view]  # one layer has to be named
+        stored = [view for view in stores[feature].index.views if AT_LAYER not in view]  # one layer has to be named
         suitable = [v for v in stored if (v == SEQUENCE) == (axis == "steps")]
         sources += [Source(feature, v) for v in ([view] if view else suitable or stored)]
     return sources

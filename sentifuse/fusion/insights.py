@@ -52,7 +52,7 @@ def gather_insights(heads: Sequence[nn.Module], data: Data, split: str) -> dict[
 
 def measure_cost(head: nn.Module, data: Data) -> dict[str, float]:
     """For one prediction: the operations in matrix products, and the time within a batch."""
-    rows = data.splits["valid"][:: max(1, len(data.splits["valid"]) // TIMED_ROWS)][:TIMED_ROWS]
+    rows = evenly(data.splits["valid"], TIMED_ROWS)
     batch, counter = data.batch(rows), FlopCounterMode(display=False)
     with counter, sdpa_kernel(SDPBackend.MATH):  # the counter can't see into fused attention
         head.eval()(batch)

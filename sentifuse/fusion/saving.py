@@ -13,6 +13,7 @@ from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import check_format, read_json, write_file, write_json
 from sentifuse.fusion.data import Data
+from sentifuse.fusion.heads.linear import without_linear_path
 from sentifuse.fusion.scaling import Scaling
 from sentifuse.fusion.settings import HEADS, HeadSettings, RunSettings
 from sentifuse.fusion.trainer import Fit
@@ -31,10 +32,10 @@ class Model:
 
 
 def count_parameters(head: nn.Module) -> dict[str, int]:
-    sizes = {name.removeprefix("head."): weights.numel() for name, weights in head.named_parameters()}
+    own = without_linear_path(head).named_parameters()
     return {
-        "fusion": sum(n for name, n in sizes.items() if not name.startswith(OUTER_MODULES)),
-        "all": sum(sizes.values()),
+        "fusion": sum(weights.numel() for name, weights in own if not name.startswith(OUTER_MODULES)),
+        "all": sum(weights.numel() for weights in head.parameters()),
     }
 
 

@@ -1,4 +1,4 @@
-"""Training a run's seeds side by side, one a core.
+"""Training a run's seeds side by side, each on one thread.
 
 The heads are too small to share one step well between threads. One thread a seed also
 makes the numbers the same whatever the count of cores.
@@ -32,7 +32,7 @@ def fit_seeds(data: Data, run: RunSettings) -> Iterator[Fit]:
     can_fork = sys.platform == "linux" and data.device.type == "cpu"
     # A debugger can't follow it either, and a head of the user's own may hold a breakpoint().
     can_fork &= sys.gettrace() is None and not isinstance(run.model, CustomHeadSettings)
-    if not can_fork or (workers := min(run.seeds, worker_count(len(os.sched_getaffinity(0))))) == 1:
+    if not can_fork or (workers := _workers(run.seeds)) == 1:
         yield from (fit(data, run, seed) for seed in range(run.seeds))
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherited.append, ((data, run),))
@@ -40,6 +40,12 @@ def fit_seeds(data: Data, run: RunSettings) -> Iterator[Fit]:
         yield from map(pickle.loads, pool.map(_fit_inherited, range(run.seeds)))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _workers(seeds: int) -> int:
+    """The seeds that would be left over start with the first ones, so that no core is idle at the end."""
+    cores = len(os.sched_getaffinity(0))
+    return min(seeds, worker_count(cores + seeds % cores))
 
 
 def _fit_inherited(seed: int) -> bytes:

@@ -11,7 +11,7 @@ from sentifuse.plugins import load_plugin
 if TYPE_CHECKING:
     from torch import nn
 
-TRAINER_VERSION = 1  # raise it, or a head's version, when the same settings give other numbers
+TRAINER_VERSION = 2  # raise it, or a head's version, when the same settings give other numbers
 
 StreamName = Literal["text", "audio", "face"]
 STREAMS: tuple[StreamName, ...] = ("text", "audio", "face")

@@ -4,8 +4,7 @@ import copy
 import math
 import os
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -19,11 +18,14 @@ from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.data import LABEL, Data, Positions
 from sentifuse.fusion.heads.linear import as_turns
 from sentifuse.fusion.heads.ridge import Ridge
-from sentifuse.fusion.settings import Axis, RidgeSettings, RunSettings
+from sentifuse.fusion.optimiser import Optimiser
+from sentifuse.fusion.replay import REPLAYED_HEADS, Replayed
+from sentifuse.fusion.settings import HEADS, Axis, RidgeSettings, RunSettings
+from sentifuse.fusion.shortcuts import take_shortcuts
+from sentifuse.machine import GRAPHS_VARIABLE
 
 PREDICTION_BATCH = 128
 SORTED_TOGETHER = 8  # batches' worth of shuffled rows that are sorted by length, to save padding
-MAX_GRADIENT_NORM = 1.0
 MOST_LINEAR_ROWS = 3000  # solving for the linear path takes time with the cube of this
 
 
@@ -66,36 +68,19 @@ def fit(data: Data, run: RunSettings, seed: int) -> Fit:
         only = {"train_loss": train_mae / data.scalings[LABEL].spread.item(), "valid_mae": valid_mae}
         return Fit(seed, head, [only], 1, time.perf_counter() - started)
 
-    scored = copy.deepcopy(head) if run.average else head
-    weights: list[Tensor] = list(head.parameters())
-    averages: list[Tensor] = list(scored.parameters())
-    optimiser = _optimiser(head, run)
+    scored, optimiser = copy.deepcopy(head), Optimiser(head.train(), run)
+    backpropagate = _backpropagation(head, run, data.device)
     steps_per_epoch = math.ceil(len(train) / run.batch_size)
 
     history: list[dict[str, float]] = []
     best_mae, best_epoch, best_state, step = math.inf, 0, {}, 0
     for epoch in range(1, run.epochs + 1):
-        head.train()
         total = torch.zeros((), device=data.device)
-        for rows in _shuffled_batches(train, data.lengths, run.batch_size, shuffler):
-            batch = data.batch(rows, epoch=step / steps_per_epoch)
-            if run.stream_dropout and len(batch.streams) > 1:
-                batch = _without_some_streams(batch, run.stream_dropout)
-            output = head(batch)
-            if output.prediction.shape != (len(rows),):  # (B, 1) would broadcast against the targets, and train wrongly
-                raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it (B,).")
-            loss = batch.error(output.prediction).mean() + sum(output.losses.values())
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM, foreach=True)
-            optimiser.step()
-            total += loss.detach() * len(rows)
+        for rows in shuffled_batches(train, data.lengths, run.batch_size, shuffler):
+            total += backpropagate(data.batch(rows, epoch=step / steps_per_epoch)) * len(rows)
             step += 1
-            if run.average:
-                with torch.no_grad():
-                    torch._foreach_lerp_(averages, weights, 1 / max(1, min(step, run.average * steps_per_epoch)))
-        for average, buffer in zip(scored.buffers(), head.buffers(), strict=True):
-            average.copy_(buffer)
+            optimiser.step(1 / max(1, min(step, run.average * steps_per_epoch)))
+        optimiser.write_average(scored)
 
         mae = _mae(scored, data, valid)
         if not math.isfinite(mae + float(total)):
@@ -144,6 +129,30 @@ def evenly(rows: Positions, most: int) -> Positions:
     return rows[:: max(1, math.ceil(len(rows) / most))]
 
 
+def training_loss(head: nn.Module, run: RunSettings, batch: Batch) -> Tensor:
+    if run.stream_dropout and len(batch.streams) > 1:
+        batch = _without_some_streams(batch, run.stream_dropout)
+    output = head(batch)
+    if output.prediction.shape != (len(batch.ids),):  # (B, 1) would broadcast against the targets, and train wrongly
+        raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it (B,).")
+    loss: Tensor = batch.error(output.prediction).mean() + sum(output.losses.values())
+    return loss
+
+
+def _backpropagation(head: nn.Module, run: RunSettings, device: torch.device) -> Callable[[Batch], Tensor]:
+    """What adds a batch's gradients to the head's, and gives its loss. A head of the user's own runs as written."""
+
+    def backpropagate(batch: Batch) -> Tensor:
+        (loss := training_loss(head, run, batch)).backward()
+        return loss.detach()
+
+    if device.type == "cpu" and run.model.name in HEADS:
+        take_shortcuts(head)
+    if device.type == "cuda" and run.model.name in REPLAYED_HEADS and os.environ.get(GRAPHS_VARIABLE) == "1":
+        return Replayed(backpropagate)
+    return backpropagate
+
+
 def _without_some_streams(batch: Batch, chance: float) -> Batch:
     """So that a head knows what to do when one is absent. A row is never left with none."""
     present = torch.stack([mask.any(dim=1) for mask in batch.masks.values()])  # (S, B)
@@ -153,23 +162,11 @@ def _without_some_streams(batch: Batch, chance: float) -> Batch:
     return replace(batch, streams={name: x * masks[name][..., None] for name, x in batch.streams.items()}, masks=masks)
 
 
-def _optimiser(head: nn.Module, run: RunSettings) -> torch.optim.Optimizer:
-    """The layers that read the wide features are what overfits, so they decay hard, as in ridge regression.
-
-    As much decay on the rest would flatten gates and routing into constants. Biases and norms get none.
-    """
-    groups: dict[float, list[Tensor]] = defaultdict(list)
-    for name, weights in head.named_parameters():
-        decay = run.input_decay if name.removeprefix("head.").startswith("inputs.") else run.weight_decay
-        groups[decay if weights.ndim > 1 else 0.0].append(weights)
-    return torch.optim.AdamW([{"params": p, "weight_decay": d} for d, p in groups.items()], lr=run.lr, fused=True)
-
-
 def _mae(head: nn.Module, data: Data, rows: Positions) -> float:
     return float(np.abs(predict(head, data, rows) - data.labels[rows]).mean())
 
 
-def _shuffled_batches(rows: Positions, lengths: Positions, size: int, rng: np.random.Generator) -> Iterator[Positions]:
+def shuffled_batches(rows: Positions, lengths: Positions, size: int, rng: np.random.Generator) -> Iterator[Positions]:
     rows, batches = rng.permutation(rows), []
     for start in range(0, len(rows), size * SORTED_TOGETHER):
         group = rows[start : start + size * SORTED_TOGETHER]

@@ -79,7 +79,7 @@ class Tuning:
         encoder = self.text.encoder
         if encoder.stack is None:
             raise SentifuseError(f"{settings.model} has no plain list of layers to tune. Take `adapt` out.")
-        pairs = [(w, label) for text, label in zip(texts, labels, strict=True) for w in self.text.windows(text)]
+        pairs = [(w, label) for own, label in zip(self.text.windows(texts), labels, strict=True) for w in own]
         self.windows = [window for window, _ in pairs]
         self.lengths = [len(window.tokens) for window in self.windows]
         targets = torch.tensor([label for _, label in pairs], device=encoder.device)

@@ -10,10 +10,10 @@ import numpy as np
 from sentifuse.cache.shards import Array, Views
 from sentifuse.manifests.audit import Facts
 from sentifuse.manifests.media import Clip
-from sentifuse.pipeline.decoding import read_audio, read_frames, stated_seconds, tracks_of
+from sentifuse.pipeline.decoding import describe, read_audio, read_frames
 from sentifuse.pipeline.detection import SEARCH_LINES, FaceFinder
 from sentifuse.pipeline.settings import CheckSettings
-from sentifuse.pipeline.tracking import LEAST_AREA
+from sentifuse.pipeline.tracking import prominent
 
 SAMPLE_RATE, FRAME = 8000, 400
 FRAMES_A_SECOND = 1
@@ -28,7 +28,7 @@ class Checks:
 
     def read(self, turns: Sequence[Clip]) -> Facts:
         [clip] = turns
-        stated, tracks = stated_seconds(clip.path), tracks_of(clip.path)
+        stated, tracks = describe(clip.path)
         seconds = expected = stated if clip.start is None or clip.end is None else min(clip.end, stated) - clip.start
         decibels = math.nan
         if "audio" in tracks or not tracks:
@@ -46,8 +46,8 @@ class Checks:
     def _faces(self, clip: Clip) -> float:
         counts = []
         for frame in read_frames(clip, FRAMES_A_SECOND, SEARCH_LINES):
-            if areas := [face.side**2 for face in self.find(frame)]:
-                counts.append(sum(area >= LEAST_AREA * max(areas) for area in areas))
+            if faces := prominent(self.find(frame)):
+                counts.append(len(faces))
             if len(counts) == ENOUGH_SIGHTINGS:
                 break
         return sorted(counts)[(len(counts) - 1) // 2] if counts else 0

@@ -13,7 +13,7 @@ from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecClus
 from distributed.system import MEMORY_LIMIT
 
 from sentifuse.errors import SentifuseError
-from sentifuse.machine import SCHEDULER_VARIABLE, WORKERS_VARIABLE, worker_count
+from sentifuse.machine import SCHEDULER_VARIABLE, WORKERS_VARIABLE, tune_process, worker_count
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.pipeline.tasks import Job, Outcome, run_task
 
@@ -128,4 +128,5 @@ def _local_cluster(environments: list[dict[str, str]]) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        client.run(tune_process)
         yield client

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from sentifuse.cache.shards import Array
 from sentifuse.manifests.media import Clip
-from sentifuse.pipeline.settings import Unreadable
+from sentifuse.pipeline.settings import CUT_SHORT, Unreadable
 
 MAX_SECONDS = 30 * 60
 TOO_LONG = f"longer than {MAX_SECONDS // 60} minutes; give its utterances start and end times"
@@ -53,16 +53,17 @@ def read_frames(clip: Clip, rate: float, max_side: int) -> Iterator[Image]:
             raise Unreadable("the video track is empty" if clip.start is None else "no frame between its times")
 
 
-def stated_seconds(path: Path) -> float:
-    """How long the file says that it is, or 0."""
+def describe(path: Path) -> tuple[float, set[str]]:
+    """How long the file says that it is, or 0, and which of 'audio' and 'video' it has."""
     with _open(path) as file:
-        return (file.duration or 0) / av.time_base
+        tracks = {kind for kind, streams in (("audio", file.streams.audio), ("video", _videos(file))) if streams}
+        return (file.duration or 0) / av.time_base, tracks
 
 
 def tracks_of(path: Path) -> set[str]:
-    """Which of 'audio' and 'video' a clip has. Neither, if it can't be opened."""
-    with suppress(Unreadable), _open(path) as clip:
-        return {kind for kind, streams in (("audio", clip.streams.audio), ("video", _videos(clip))) if streams}
+    """None, if the file can't be opened."""
+    with suppress(Unreadable):
+        return describe(path)[1]
     return set()
 
 
@@ -137,7 +138,7 @@ def _open(path: Path) -> Iterator[InputContainer]:
             with av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as clip:
                 size = path.stat().st_size
                 if any(e.pos + e.size > size for stream in clip.streams for e in stream.index_entries[-1:]):
-                    raise Unreadable("the file is cut short")
+                    raise Unreadable(CUT_SHORT)
                 yield clip
         except av.error.MemoryError:
             raise

@@ -1,12 +1,13 @@
 """Finding faces in a frame, with OpenCV."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from sentifuse.pipeline.decoding import Image
-from sentifuse.pipeline.tracking import Face
+from sentifuse.pipeline.tracking import MAX_GROWTH, Face, prominent
 
 SEARCH_LINES = 240
 MARGIN = 1.3  # a crop's side over the detector's box, which leaves out chin and brow
@@ -18,14 +19,37 @@ class FaceFinder:
         cascades = Path(cv2.__file__).parent / "data"
         self.cascade = cv2.CascadeClassifier(str(cascades / "haarcascade_frontalface_default.xml"))
 
-    def __call__(self, image: Image) -> list[Face[Image]]:
-        """Every face in the image, each with its square crop."""
+    def in_each(self, frames: Iterable[Image], search_every: int) -> Iterator[list[Face[Image]]]:
+        """One frame in so many is searched whole. The others are only if a face is not found near where it was."""
+        known: list[Face[Image]] = []
+        for number, frame in enumerate(frames):
+            faces = self(frame, near=known) if known and number % search_every else []
+            yield (faces := faces if faces and len(faces) >= len(known) else self(frame))
+            known = prominent(faces)
+
+    def __call__(self, image: Image, near: Sequence[Face[Image]] = ()) -> list[Face[Image]]:
+        """Every face in the image, or near these in place and size, each with its square crop."""
         scale = min(1.0, SEARCH_LINES / min(image.shape[:2]))
         grey = cv2.resize(
             cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA
         )
+        smallest = largest = 0  # no limit
+        if near:
+            # Blanked rather than cropped: the detector passes over that at once, and tries the same boxes as before.
+            grey, whole = np.zeros_like(grey), grey
+            for face in near:
+                around = tuple(
+                    slice(max(0, round((c - face.side) * scale)), round((c + face.side) * scale))
+                    for c in (face.y, face.x)
+                )
+                grey[around] = whole[around]
+            sides = [face.side * scale for face in near]
+            smallest, largest = int(min(sides) / MAX_GROWTH), int(max(sides) * MAX_GROWTH)
+        boxes = self.cascade.detectMultiScale(
+            grey, scaleFactor=1.1, minNeighbors=4, minSize=(smallest, smallest), maxSize=(largest, largest)
+        )
         faces = []
-        for box in sorted(map(tuple, self.cascade.detectMultiScale(grey, scaleFactor=1.1, minNeighbors=4))):
+        for box in sorted(map(tuple, boxes)):
             left, top, side, _ = (float(value) / scale for value in box)
             x, y = left + side / 2, top + side / 2
             crop = cv2.getRectSubPix(image, (round(side * MARGIN),) * 2, (x, y))

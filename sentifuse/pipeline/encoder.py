@@ -10,9 +10,11 @@ import torch
 import transformers
 from torch import Tensor, nn
 
+from sentifuse.cache.keys import AT_LAYER
 from sentifuse.cache.shards import Views
 from sentifuse.errors import SentifuseError
-from sentifuse.pipeline.settings import AT_LAYER, EncoderSettings
+from sentifuse.machine import computes_in_bf16
+from sentifuse.pipeline.settings import EncoderSettings
 
 # Weights that a checkpoint may lack without harm: nothing that we read passes through them.
 UNUSED_WEIGHTS = ("pooler", "masked_spec_embed")
@@ -34,12 +36,7 @@ def pretrained(load: Any, settings: EncoderSettings, **options: Any) -> Any:
 
 
 def best_dtype(device: torch.device, precision: str) -> torch.dtype:
-    """bf16 for `fast` features where the hardware computes in it. Emulated, it is slower than fp32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native and precision == "fast" else torch.float32
+    return torch.bfloat16 if precision == "fast" and computes_in_bf16(device.type) else torch.float32
 
 
 def count_layers(config: Any) -> int:
@@ -78,10 +75,10 @@ class Encoder:
     @torch.inference_mode()
     def __call__(self, **inputs: Any) -> Tensor:
         """As `states`, on the CPU."""
-        states = self.states(**inputs).cpu()
-        if not states.isfinite().all():
+        states = self.states(**inputs)
+        if not states.sum().isfinite():
             raise SentifuseError(f"{self.settings.model} gave values that are not finite. Try `precision: exact`.")
-        return states
+        return states.cpu()
 
     def states(self, **inputs: Any) -> Tensor:
         """(rows, steps, width) in fp32: the mean of the chosen layers, and beside it each kept one. See `split`."""
@@ -104,6 +101,8 @@ class Encoder:
 
     def split(self, views: Views) -> Views:
         """Views that were pooled from `states`, with each kept layer's columns as a view of their own."""
+        if not self._kept:
+            return views
         suffixes = ["", *(f"{AT_LAYER}{layer}" for layer in self.settings.keep_layers)]
         return {
             pooling + suffix: part

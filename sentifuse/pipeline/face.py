@@ -40,11 +40,13 @@ class FaceEncoder:
         self.any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
 
     def read(self, turns: Sequence[Clip]) -> list[Image | None]:
-        return [
-            crop
-            for clip in turns
-            for crop in follow_face(map(self.find, read_frames(clip, self.settings.rate, CROP_LINES)), clip.side)
-        ]
+        rate, crops = self.settings.rate, []
+        for clip in turns:
+            faces = self.find.in_each(
+                read_frames(clip, rate, CROP_LINES), max(1, round(self.settings.search_every * rate))
+            )
+            crops += follow_face(faces, clip.side)
+        return crops
 
     def encode(self, inputs: Sequence[Sequence[Image | None]]) -> list[Views]:
         crops = [[crop for crop in frames if crop is not None] for frames in inputs]

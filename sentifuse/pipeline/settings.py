@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
+from sentifuse.cache.keys import AT_LAYER
 from sentifuse.errors import require
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ WHISPER = "openai/whisper-small"  # transcribes, unless another is named
 MASK = "<mask>"
 TEXT = "{text}"
 DERIVED = {"derived": True}  # marks a field that params.yaml can't set
-AT_LAYER = "@"  # as in mean@7, a view of one layer
+CUT_SHORT = "the file is cut short"  # a reason that the audit counts apart
 
 Pooling = Literal["mean", "std", "sequence"]
 TextPooling = Literal["mean", "std", "first", "mask", "sequence"]
@@ -42,7 +43,7 @@ class FeatureSettings:
     rows_per_task: ClassVar[int] = 16
     outside_recipe: ClassVar[tuple[str, ...]] = ("context",)
     # In the recipe only where they are set, so that offering a setting encodes nobody's features again.
-    optional: ClassVar[tuple[str, ...]] = ("keep_layers", "trim", "adapt", "trained_on", "adapter")
+    optional: ClassVar[tuple[str, ...]] = ("keep_layers", "trim", "search_every", "adapt", "trained_on", "adapter")
 
     pooling: tuple[str, ...] = ("mean",)
     context: int = 0  # also encode so many preceding turns together, for runs with `context: joined`
@@ -173,10 +174,12 @@ class FaceSettings(ClipSettings, EncoderSettings):
 
     rate: float = 2.0
     size: int = 224  # a crop's side, in pixels
+    search_every: float = 0.0  # seconds between searches of the whole frame, while the faces stay in view
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(32 <= self.size <= 1024, "size must be from 32 to 1024")
+        require(0 <= self.search_every <= 3600, "search_every must be from 0 to 3600 seconds")
 
 
 @dataclass(frozen=True, kw_only=True)

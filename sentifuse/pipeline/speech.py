@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from sentifuse.cache.shards import Array, Views
@@ -38,6 +39,33 @@ class EachAlone(nn.Module):
         return pad_sequence(outputs, batch_first=True)
 
 
+class ChannelsLast(nn.Module):
+    """A convolution or group norm over time, run as if on an image one line high.
+
+    Only images can keep a step's channels side by side in memory, which makes a CPU half as fast again.
+    """
+
+    def __init__(self, module: nn.Conv1d | nn.GroupNorm) -> None:
+        super().__init__()
+        self.module = module
+        if isinstance(module, nn.Conv1d):
+            self.kernel = module.weight[:, :, None].contiguous(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, channels, steps), in and out."""
+        own, image = self.module, x[:, :, None].to(memory_format=torch.channels_last)
+        if isinstance(own, nn.GroupNorm):
+            return F.group_norm(image, own.num_groups, own.weight, own.bias, own.eps)[:, :, 0]
+        shape = (1, own.stride[0]), (0, int(own.padding[0])), (1, own.dilation[0])
+        return F.conv2d(image, self.kernel, own.bias, *shape, own.groups)[:, :, 0]
+
+
+def put_channels_last(model: nn.Module) -> None:
+    for name, module in list(model.named_modules()):
+        if isinstance(module, nn.Conv1d | nn.GroupNorm):
+            model.set_submodule(name, ChannelsLast(module))
+
+
 class SpeechEncoder:
     def __init__(self, settings: SpeechSettings) -> None:
         self.settings = settings
@@ -51,6 +79,8 @@ class SpeechEncoder:
             self._states, self._positions = self._trimmed_states, model.embed_positions.weight
         elif model.config.model_type in BATCHED_MODELS and not getattr(model.config, "add_adapter", False):
             self._states = self._batch_states
+            if self.encoder.device.type == "cpu":
+                put_channels_last(model)
             model.feature_extractor = EachAlone(model.feature_extractor, lambda: self._samples)
             model.encoder.pos_conv_embed = EachAlone(model.encoder.pos_conv_embed, self._frames)
 

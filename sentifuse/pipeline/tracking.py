@@ -23,6 +23,11 @@ class Face(Generic[Found]):
     found: Found  # what the extractor wants back if this is the face to follow
 
 
+def prominent(faces: Sequence[Face[Found]]) -> list[Face[Found]]:
+    """Those of one frame that are large enough to count."""
+    return [face for face in faces if face.side**2 >= LEAST_AREA * max(other.side for other in faces) ** 2]
+
+
 def follow_face(frames: Iterable[Sequence[Face[Found]]], side: str = "") -> list[Found | None]:
     """For each frame, the sighting of one face, or None where it is not seen.
 

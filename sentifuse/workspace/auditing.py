@@ -9,14 +9,12 @@ import numpy as np
 from sentifuse.cache.store import Store
 from sentifuse.fusion.layouts import mean_of_steps
 from sentifuse.manifests.audit import Audit, Facts, Finding, giveaways, in_two_splits
-from sentifuse.pipeline.settings import CheckSettings, TableSettings, Unreadable
+from sentifuse.pipeline.settings import CUT_SHORT, CheckSettings, TableSettings, Unreadable
 from sentifuse.workspace.corpus import Corpus
 from sentifuse.workspace.filling import fill
 from sentifuse.workspace.params import Params
 from sentifuse.workspace.pool import Pool, locked
 from sentifuse.workspace.requests import make_request, recipe_of
-
-CUT_SHORT = "cut short"
 
 
 def audit_corpus(corpus: Corpus, params: Params) -> Audit:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import transformers
 
+from sentifuse.cache.keys import AT_LAYER
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
@@ -16,7 +17,7 @@ from sentifuse.fusion.validation import validate
 from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.encoder import count_layers, pretrained
-from sentifuse.pipeline.settings import AT_LAYER, EncoderSettings, TextSettings
+from sentifuse.pipeline.settings import EncoderSettings, TextSettings
 from sentifuse.report.plots import probe_figure
 from sentifuse.workspace.corpus import Corpus
 from sentifuse.workspace.filling import fill

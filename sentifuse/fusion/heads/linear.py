@@ -30,3 +30,7 @@ class WithLinearPath(nn.Module):
         if output.prediction.shape != linear.shape:  # not broadcast, so that the trainer can name the mistake
             return output
         return replace(output, prediction=output.prediction + self.share * linear)
+
+
+def without_linear_path(head: nn.Module) -> nn.Module:
+    return head.head if isinstance(head, WithLinearPath) else head

@@ -33,6 +33,7 @@ features:
     extractor: face
     model: facebook/dinov2-small
     size: 112
+    search_every: 4
     pooling: [mean, sequence]
 
 # What replaces the English text encoders for a Chinese corpus.

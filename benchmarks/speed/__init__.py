@@ -1,0 +1,1 @@
+"""sentifuse beside the tools that people use now. docs/speed.md has the method and the figures."""
