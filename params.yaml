@@ -32,6 +32,7 @@ features:
     extractor: face
     model: facebook/dinov2-small
     size: 112
+    search_every: 4
     pooling: [mean, sequence]
 
 # Trained from the cache, into runs/<name>. A change here encodes nothing.

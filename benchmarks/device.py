@@ -6,10 +6,12 @@ It needs torch, transformers, peft and h5py, and no network. It fails if a check
 """
 
 import argparse
+import os
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -22,14 +24,15 @@ from sentifuse.cache.store import Store
 from sentifuse.fusion.data import Data
 from sentifuse.fusion.seeds import fit_seeds
 from sentifuse.fusion.settings import GCMNSettings, MCAFSettings, RunSettings
-from sentifuse.fusion.trainer import default_device, predict
+from sentifuse.fusion.trainer import Fit, default_device, predict
+from sentifuse.machine import GRAPHS_VARIABLE
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.adapting import adapt
 from sentifuse.pipeline.settings import Adaptation, SpeechSettings, TextSettings
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
-MOSI_SPLITS = {"train": 1284, "valid": 229, "test": 686}
+SPLITS = {"MOSI": {"train": 1284, "valid": 229, "test": 686}, "MOSEI": {"train": 16_326, "valid": 1871, "test": 4659}}
 WIDTHS = {"text": 1024, "audio": 1024, "face": 30}
 RNG = np.random.default_rng(0)
 
@@ -70,10 +73,14 @@ def time_encoders(folder: Path, sizes: dict[str, int], count: int) -> None:
     time_encoder(SpeechSettings, folder / "speech", waves, seconds.sum(), "seconds of audio")
 
 
-def time_heads(folder: Path, share: float, epochs: int) -> None:
-    splits = [split for split, count in MOSI_SPLITS.items() for _ in range(int(count * share))]
+def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
+    """On CMU-MOSEI, GCMN alone, with the `best` preset's batches."""
+    splits = [split for split, count in SPLITS[corpus].items() for _ in range(int(count * share))]
     manifest = Manifest(Utterance(str(i // 24), str(i), split, RNG.normal()) for i, split in enumerate(splits))
     recipe, steps = Recipe("random", 1, {}), RNG.gamma(3, 5, len(manifest)).astype(int) + 2
+    heads, batch_size = [(GCMNSettings(), {"text": 2, "audio": 1}), (MCAFSettings(), {})], 32
+    if corpus == "MOSEI":
+        heads, batch_size, steps = heads[:1], 128, np.ones_like(steps)
     keys = {utterance.id: recipe.key([utterance.id]) for utterance in manifest}
     for name, width in WIDTHS.items():
         rows = ({"sequence": RNG.standard_normal((length, width), dtype=np.float32)} for length in steps)
@@ -81,14 +88,25 @@ def time_heads(folder: Path, share: float, epochs: int) -> None:
         Store.publish(folder / name, Index(recipe, ["sequence"], keys, {}, {}), [shard])
 
     stores, streams = {name: Store(folder / name) for name in WIDTHS}, {name: (name,) for name in WIDTHS}
-    for model, window in ((GCMNSettings(), {"text": 2, "audio": 1}), (MCAFSettings(), {})):
+    for model, window in heads:
         run = RunSettings(model=model, streams=streams, window=window, epochs=epochs, patience=epochs)
-        run = replace(run, stream_dropout=0.15, linear_path=0.3)
+        run = replace(run, stream_dropout=0.15, linear_path=0.3, batch_size=batch_size)
         data, started = Data(manifest, stores, run, default_device()), time.perf_counter()
         first = list(fit_seeds(data, run))
-        print(f"{model.name}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")
+        print(f"{model.name}, {corpus}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")
         once, again = (predict(fit.head, data, data.splits["test"]) for fit in (first[0], next(fit_seeds(data, run))))
         assert np.array_equal(once, again), f"{model.name}: the same seed gave other numbers"
+        if data.device.type == "cuda":
+            time_graphs(data, first)
+
+
+def time_graphs(data: Data, eager: list[Fit]) -> None:
+    """Rounding grows over the epochs, so it is the first whose loss must agree."""
+    with mock.patch.dict(os.environ, {GRAPHS_VARIABLE: "1"}):
+        started, fits = time.perf_counter(), list(fit_seeds(data, data.run))
+    print(f"  with {GRAPHS_VARIABLE}=1: {time.perf_counter() - started:.1f} s")
+    losses = [[fit.history[0]["train_loss"] for fit in own] for own in (eager, fits)]
+    assert np.allclose(*losses, rtol=0.02), f"replayed steps give other losses: {losses}"
 
 
 def main() -> None:
@@ -99,7 +117,8 @@ def main() -> None:
     print(torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU", "with torch", torch.__version__)
     with tempfile.TemporaryDirectory() as folder:
         time_encoders(Path(folder, "models"), SMALL if small else LARGE, 256 if small else 8192)
-        time_heads(Path(folder, "stores"), *((0.1, 1) if small else (1.0, 15)))
+        for corpus in SPLITS:
+            time_heads(Path(folder, corpus), corpus, *((0.05, 1) if small else (1.0, 15)))
 
 
 if __name__ == "__main__":

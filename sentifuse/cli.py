@@ -29,6 +29,7 @@ Protocol = StrEnum("Protocol", ["mosi", "sims", "plain"])
 Side = StrEnum("Side", ["left", "right"])
 Media = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of clips.")]
 Language = Annotated[str | None, typer.Option(metavar="CODE", help="Such as en, de or zh. By default, it is detected.")]
+Channel = Annotated[str | None, typer.Option(help="Hear only this one: left, right or a number from 1.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
@@ -80,7 +81,7 @@ def init(
     label_range: Annotated[
         tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="Refuse labels outside these.")
     ] = None,
-    channel: Annotated[str | None, typer.Option(help="Hear only this one: left, right or a number from 1.")] = None,
+    channel: Channel = None,
     side: Annotated[Side | None, typer.Option(case_sensitive=False, help="Which of several faces to follow.")] = None,
 ) -> None:
     """Make a workspace in which `dvc repro` works at once."""
@@ -127,16 +128,16 @@ def transcribe(
     column: Columns = None,
     model: Annotated[str, typer.Option(help="A Whisper model on the Hugging Face hub, or a folder.")] = WHISPER,
     language: Language = None,
+    channel: Channel = None,
 ) -> None:
     """Fill the empty transcripts in with Whisper. After an interruption, run it again to go on."""
     from sentifuse.workspace.transcribing import transcribe_table, transcribe_workspace
 
     if table:
-        notes = transcribe_table(
-            table, media or table.parent, _pairs("--column", column, "text=words"), model, language
-        )
-    elif media or column:
-        raise SentifuseError("--media and --column go with a table. A workspace has its own in params.yaml.")
+        columns = _pairs("--column", column, "text=words")
+        notes = transcribe_table(table, media or table.parent, columns, model, language, (channel or "mixed").lower())
+    elif media or column or channel:
+        raise SentifuseError("--media, --column and --channel go with a table. A workspace has its own in params.yaml.")
     else:
         notes = transcribe_workspace(Workspace.enter(), model, language)
     print(*notes, sep="\n")

@@ -36,10 +36,14 @@ def scratch_file(folder: Path) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: str | bytes) -> None:
+def write_file(path: Path, content: str | bytes, mode: int | None = None) -> None:
     """Replace a file by renaming, which also leaves alone the copy in DVC's cache that it may be linked to."""
     with scratch_file(path.parent) as scratch:
+        if mode is not None:  # before there is anything to read
+            scratch.touch(0o600)
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        if mode is not None:
+            scratch.chmod(mode)
         scratch.replace(path)
 
 

@@ -136,9 +136,9 @@ class Bench:
         return self.script([sys.executable, "-m", "benchmarks.speed.baselines"], "peak")["flops"]
 
     def ours(self, title: str, cost: Cost, small: float, flops: float = 0.0) -> str:
-        line = f"\n{title}\n  {'sentifuse':52}small {cost.at(small):6.1f} s  large {cost.at(1):7.1f} s  steady {cost.steady:7.1f} s"
+        times = f"small {cost.at(small):6.1f} s  large {cost.at(1):7.1f} s  steady {cost.steady:7.1f} s"
         ceiling = f"  {flops / self.peak / cost.steady:.0%} of {self.peak / 1e9:.0f} GFLOP/s" if flops else ""
-        return f"{line}  {cost.gigabytes:.1f} GB{ceiling}"
+        return f"\n{title}\n  {'sentifuse':52}{times}  {cost.gigabytes:.1f} GB{ceiling}"
 
 
 def beside(title: str, theirs: Cost, ours: Cost, small: float) -> str:

@@ -21,7 +21,7 @@ def idle(bench: Bench) -> Iterator[str]:
     whole_process(empty, "dvc", "commit", "--force")
 
     ours, theirs = _in_turn((workspace, "dvc", "repro"), (empty, "dvc", "repro"))
-    yield f"\ndvc repro with nothing to do: {ours:.2f} s; with empty commands {theirs:.2f} s; {ours / theirs:.2f} times that"
+    yield f"\ndvc repro with nothing to do: {ours:.2f} s, {ours / theirs:.2f} times that with empty commands"
     ours, theirs = _in_turn((workspace, "sentifuse", "--help"), (workspace, sys.executable, "-c", ""))
     yield f"sentifuse --help: {ours:.2f} s; bare Python {theirs:.2f} s"
 

@@ -4,7 +4,7 @@ Sequences that are too large for that stay on disk, and are laid out a batch at 
 """
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,7 @@ from sentifuse.manifests.utterances import SPLITS, Manifest
 
 SEQUENCE = "sequence"
 LABEL = "label"
+PREDICTION_BATCH = 128
 MOST_CPU_BYTES = 2 * 2**30  # of sequences; a GPU may give them half of its free memory
 
 Positions = NDArray[np.intp]
@@ -64,7 +65,7 @@ class Data:
         scalings: Mapping[str, Scaling] | None = None,
     ) -> None:
         self.manifest, self.device = manifest, device
-        self._stores, self._run = stores, run
+        self._stores, self.run = stores, run
         self.ids = [utterance.id for utterance in manifest]
         self.labels = np.array([np.nan if u.label is None else u.label for u in manifest], dtype=np.float32)
         self.splits = {split: np.flatnonzero([u.split == split for u in manifest]) for split in SPLITS}
@@ -75,11 +76,9 @@ class Data:
 
         self._sources = {s: choose_sources(run.streams[s], stores, run.model.axis) for s in STREAMS if s in run.streams}
         self._rows = {s: stores[s.feature].rows(s.view) for own in self._sources.values() for s in own}
-        for source, rows in self._rows.items() if scalings else ():
-            rows.width = len(self.scalings[str(source)].centre)  # a feature that none of these rows has can't tell
-        self.widths: dict[str, int] = {
-            name: sum(self._rows[s].width for s in own) for name, own in self._sources.items()
-        }
+        # A trained run knows the width even of a feature that none of these rows has.
+        self._widths = {s: len(scalings[str(s)].centre) if scalings else rows.width for s, rows in self._rows.items()}
+        self.widths: dict[str, int] = {name: sum(self._widths[s] for s in own) for name, own in self._sources.items()}
         self._disturbance, self._noise = Disturbance(), torch.Generator()
         self._resident: dict[StreamName, tuple[Tensor, Tensor, Tensor]] = {}
         if run.model.axis == "turns":
@@ -109,7 +108,15 @@ class Data:
         ids = [self.ids[row] for row in rows]
         if epoch is None:
             return Batch(streams, masks, ids)
-        return Batch(streams, masks, ids, self.targets[on_device], self._run.loss == "mse", epoch)
+        return Batch(streams, masks, ids, self.targets[on_device], self.run.loss == "mse", epoch)
+
+    def in_parts(self, rows: Positions) -> Iterator[tuple[Positions, Batch]]:
+        """Batches of like length, for predicting, each with its places among `rows`."""
+        order = np.argsort(self.lengths[rows], kind="stable")
+        padding_costs = self.run.model.axis == "steps" and self.device.type == "cpu"
+        size = PREDICTION_BATCH // 4 if padding_costs else PREDICTION_BATCH
+        for start in range(0, len(rows), size):
+            yield (places := order[start : start + size]), self.batch(rows[places])
 
     def disturbed(self, disturbance: Disturbance, seed: int) -> "Data":
         """The same data with some streams masked and noise on others, context and all."""
@@ -128,7 +135,7 @@ class Data:
         if str(source) not in self.scalings:
             if not any(self.ids[row] in self._rows[source] for row in self.splits["train"]):
                 raise SentifuseError(f"No training utterance has {source}. Take that feature out of the run.")
-            self.scalings[str(source)] = Scaling.of_features(training, self._rows[source].width)
+            self.scalings[str(source)] = Scaling.of_features(training, self._widths[source])
         return self.scalings[str(source)]
 
     def _vectors(self, stream: StreamName, into: Array, joined: int = 0) -> None:
@@ -136,7 +143,7 @@ class Data:
         column = 0
         for source in self._sources[stream]:
             rows = self._stores[source.feature].rows(source.view, joined)
-            part = into[:, column : (column := column + self._rows[source].width)]
+            part = into[:, column : (column := column + self._widths[source])]
             for position, id_ in enumerate(self.ids):
                 if id_ in rows:
                     part[position] = layouts.mean_of_steps(rows[id_])
@@ -145,7 +152,7 @@ class Data:
                 block[:] = scaling.apply(block)
 
     def _turns(self, stream: StreamName) -> Layout:
-        run, count, window = self._run, len(self.manifest), self._run.window.get(stream, 0)
+        run, count, window = self.run, len(self.manifest), self.run.window.get(stream, 0)
         slots = 1 + (max(run.window.values(), default=0) if run.context == "turns" else 1)
         if run.context == "turns" or not window:
             layout = layouts.with_turns(self.manifest, self.widths[stream], window, max(slots, 2))
@@ -174,8 +181,8 @@ class Data:
         }
         longest = np.max(list(stored.values()), axis=0)
         tokens = stored.get("text", longest)
-        counts = np.clip(np.where(tokens > 1, tokens, longest), 1, self._run.steps)
-        stretched = np.full_like(counts, self._run.steps) if self._run.stretch else counts
+        counts = np.clip(np.where(tokens > 1, tokens, longest), 1, self.run.steps)
+        stretched = np.full_like(counts, self.run.steps) if self.run.stretch else counts
         return {stream: counts if stream == "text" else stretched for stream in self._sources}
 
     def _steps(self, stream: StreamName, positions: Positions) -> Layout:
@@ -184,7 +191,7 @@ class Data:
         layout, column = layouts.with_steps(counts, self.widths[stream], self.lengths[positions].max()), 0
         for source in self._sources[stream]:
             rows, scaling = self._rows[source], self.scalings[str(source)]
-            part = layout.values[:, column : (column := column + rows.width)]
+            part = layout.values[:, column : (column := column + self._widths[source])]
             for position, start, count in zip(positions, layout.index[:, 0], counts, strict=True):
                 if (id_ := self.ids[position]) in rows:
                     part[start : start + count] = layouts.resample(scaling.apply(rows[id_]), count)

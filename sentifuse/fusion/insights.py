@@ -1,10 +1,8 @@
 """What goes on inside a trained run, and what it costs, for the report."""
 
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +15,9 @@ from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.data import Data, Positions
 from sentifuse.fusion.heads.ridge import Ridge
 from sentifuse.fusion.metrics import score
+from sentifuse.fusion.seeds import for_each_seed
 from sentifuse.fusion.settings import RidgeSettings
-from sentifuse.fusion.trainer import PREDICTION_BATCH, evenly
+from sentifuse.fusion.trainer import evenly
 
 MOST_ROWS = 1500  # of a split, evenly spaced: enough for a figure or a probe
 TIMED_ROWS, TIMINGS = 64, 7
@@ -34,18 +33,19 @@ def gather_insights(heads: Sequence[nn.Module], data: Data, split: str) -> dict[
     * factor   (seeds,), the correlation with the label of a ridge probe on it, fitted on the training split
     """
     rows = {name: evenly(own, MOST_ROWS) for name, own in data.labelled.items()}
-    by_seed: dict[str, list[Any]] = defaultdict(list)
-    for head in heads:
-        found = _insights(head, data, rows[split])
+
+    def of_seed(seed: int) -> dict[str, Array]:
+        found = _insights(heads[seed], data, rows[split])
         if factors := [name for name in found if name.endswith(" factor")]:
-            train, valid = (_insights(head, data, rows[name]) for name in ("train", "valid"))
+            train, valid = (_insights(heads[seed], data, rows[name]) for name in ("train", "valid"))
             for name in factors:
                 targets = data.targets[rows["train"]], data.targets[rows["valid"]]
                 probed = _probe((train[name], targets[0]), (valid[name], targets[1]), found[name])
                 found[name] = torch.tensor(score(data.labels[rows[split]], probed.cpu(), "mosi")["corr"])
-        for name, values in found.items():
-            by_seed[name].append(values.cpu().numpy())
-    gathered = {name: seeds[0] if name == "fused" else np.stack(seeds) for name, seeds in by_seed.items()}
+        return {name: values.cpu().numpy() for name, values in found.items()}
+
+    seeds = list(for_each_seed(of_seed, len(heads), data))
+    gathered = {n: first if n == "fused" else np.stack([seed[n] for seed in seeds]) for n, first in seeds[0].items()}
     gathered["labels"] = data.labels[rows[split]]
     return {name: np.ascontiguousarray(values, np.float32) for name, values in gathered.items()}
 
@@ -68,10 +68,10 @@ def measure_cost(head: nn.Module, data: Data) -> dict[str, float]:
 @torch.no_grad()
 def _insights(head: nn.Module, data: Data, rows: Positions) -> dict[str, Tensor]:
     head.eval()
-    order = np.argsort(data.lengths[rows], kind="stable")
-    batches = (data.batch(rows[order[i : i + PREDICTION_BATCH]]) for i in range(0, len(rows), PREDICTION_BATCH))
-    parts = [head(replace(batch, explain=True)).insights for batch in batches]
-    return {name: torch.cat([part[name] for part in parts])[np.argsort(order)] for name in parts[0]}
+    places, parts = zip(
+        *((own, head(replace(batch, explain=True)).insights) for own, batch in data.in_parts(rows)), strict=True
+    )
+    return {name: torch.cat([part[name] for part in parts])[np.argsort(np.concatenate(places))] for name in parts[0]}
 
 
 @torch.no_grad()

@@ -14,7 +14,6 @@ from sentifuse.fusion.heads.linear import without_linear_path
 from sentifuse.fusion.settings import RunSettings
 
 MAX_GRADIENT_NORM = 1.0
-ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 ALIGNMENT = 16  # numbers. Kernels are slower on a tensor that starts in between
 
 
@@ -55,8 +54,15 @@ class Optimiser:
         excess = (norm.float() / MAX_GRADIENT_NORM).clamp(min=1)
         for group in self.groups:
             adamw(
-                *([group.values], [group.gradients], [group.mean], [group.square], [], [group.steps]),
-                **ADAM,
+                params=[group.values],
+                grads=[group.gradients],
+                exp_avgs=[group.mean],
+                exp_avg_sqs=[group.square],
+                max_exp_avg_sqs=[],
+                state_steps=[group.steps],
+                beta1=0.9,
+                beta2=0.999,
+                eps=1e-8,
                 lr=self.lr,
                 weight_decay=group.decay,
                 grad_scale=excess,

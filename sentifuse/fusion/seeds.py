@@ -1,4 +1,4 @@
-"""Training a run's seeds side by side, each on one thread.
+"""Working on a run's seeds side by side, each on one thread.
 
 The heads are too small to share one step well between threads. One thread a seed also
 makes the numbers the same whatever the count of cores.
@@ -8,8 +8,10 @@ import multiprocessing
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import TypeVar
 
 import torch
 
@@ -18,28 +20,39 @@ from sentifuse.fusion.settings import CustomHeadSettings, RunSettings
 from sentifuse.fusion.trainer import Fit, fit, linear_path
 from sentifuse.machine import worker_count
 
-_inherited: list[tuple[Data, RunSettings]] = []  # in a worker: what it got from its parent, without a copy
+Result = TypeVar("Result")
+
+_inherited: list[Callable[[int], object]] = []  # in a worker: what it got from its parent, without a copy
 
 
 def fit_seeds(data: Data, run: RunSettings) -> Iterator[Fit]:
-    """Each seed's fit, in order. On a CPU this sets torch to one thread for the process."""
-    if data.device.type == "cpu":
-        torch.set_num_threads(1)
-        torch.set_flush_denormal(True)  # weight decay drives idle weights so near 0 that arithmetic on them crawls
+    _use_one_thread(data.device)
     if run.has_linear_path:
         linear_path(data, run.model.axis)  # solved once, before the workers part
+    return for_each_seed(partial(fit, data, run), run.seeds, data)
+
+
+def for_each_seed(work: Callable[[int], Result], seeds: int, data: Data) -> Iterator[Result]:
+    """The results in order. On a CPU this sets torch to one thread for the process."""
+    _use_one_thread(data.device)
     # Forking shares the data for free, but is safe only on Linux and without CUDA.
     can_fork = sys.platform == "linux" and data.device.type == "cpu"
     # A debugger can't follow it either, and a head of the user's own may hold a breakpoint().
-    can_fork &= sys.gettrace() is None and not isinstance(run.model, CustomHeadSettings)
-    if not can_fork or (workers := _workers(run.seeds)) == 1:
-        yield from (fit(data, run, seed) for seed in range(run.seeds))
+    can_fork &= sys.gettrace() is None and not isinstance(data.run.model, CustomHeadSettings)
+    if not can_fork or (workers := _workers(seeds)) == 1:
+        yield from map(work, range(seeds))
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherited.append, ((data, run),))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherited.append, (work,))
     try:
-        yield from map(pickle.loads, pool.map(_fit_inherited, range(run.seeds)))
+        yield from map(pickle.loads, pool.map(_do_inherited, range(seeds)))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _use_one_thread(device: torch.device) -> None:
+    if device.type == "cpu":
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # weight decay drives idle weights so near 0 that arithmetic on them crawls
 
 
 def _workers(seeds: int) -> int:
@@ -48,6 +61,6 @@ def _workers(seeds: int) -> int:
     return min(seeds, worker_count(cores + seeds % cores))
 
 
-def _fit_inherited(seed: int) -> bytes:
+def _do_inherited(seed: int) -> bytes:
     # Pickled here: multiprocessing would send each tensor through shared memory, with an open file for each.
-    return pickle.dumps(fit(*_inherited[0], seed))
+    return pickle.dumps(_inherited[0](seed))

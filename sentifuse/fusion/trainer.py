@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from sentifuse.cache.shards import Array
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.batch import Batch
-from sentifuse.fusion.data import LABEL, Data, Positions
+from sentifuse.fusion.data import LABEL, PREDICTION_BATCH, Data, Positions
 from sentifuse.fusion.heads.linear import as_turns
 from sentifuse.fusion.heads.ridge import Ridge
 from sentifuse.fusion.optimiser import Optimiser
@@ -24,7 +24,6 @@ from sentifuse.fusion.settings import HEADS, Axis, RidgeSettings, RunSettings
 from sentifuse.fusion.shortcuts import take_shortcuts
 from sentifuse.machine import GRAPHS_VARIABLE
 
-PREDICTION_BATCH = 128
 SORTED_TOGETHER = 8  # batches' worth of shuffled rows that are sorted by length, to save padding
 MOST_LINEAR_ROWS = 3000  # solving for the linear path takes time with the cube of this
 
@@ -76,7 +75,7 @@ def fit(data: Data, run: RunSettings, seed: int) -> Fit:
     best_mae, best_epoch, best_state, step = math.inf, 0, {}, 0
     for epoch in range(1, run.epochs + 1):
         total = torch.zeros((), device=data.device)
-        for rows in shuffled_batches(train, data.lengths, run.batch_size, shuffler):
+        for rows in _shuffled_batches(train, data.lengths, run.batch_size, shuffler):
             total += backpropagate(data.batch(rows, epoch=step / steps_per_epoch)) * len(rows)
             step += 1
             optimiser.step(1 / max(1, min(step, run.average * steps_per_epoch)))
@@ -98,11 +97,9 @@ def fit(data: Data, run: RunSettings, seed: int) -> Fit:
 def predict(head: nn.Module, data: Data, rows: Positions) -> Array:
     """Predictions for these utterances, on the labels' own scale."""
     head.eval()
-    order = np.argsort(data.lengths[rows], kind="stable")
     scaled = np.empty(len(rows), dtype=np.float32)
-    for start in range(0, len(rows), PREDICTION_BATCH):
-        part = order[start : start + PREDICTION_BATCH]
-        scaled[part] = head(data.batch(rows[part])).prediction.cpu().numpy()
+    for places, batch in data.in_parts(rows):
+        scaled[places] = head(batch).prediction.cpu().numpy()
     return data.scalings[LABEL].undo(scaled)
 
 
@@ -166,7 +163,7 @@ def _mae(head: nn.Module, data: Data, rows: Positions) -> float:
     return float(np.abs(predict(head, data, rows) - data.labels[rows]).mean())
 
 
-def shuffled_batches(rows: Positions, lengths: Positions, size: int, rng: np.random.Generator) -> Iterator[Positions]:
+def _shuffled_batches(rows: Positions, lengths: Positions, size: int, rng: np.random.Generator) -> Iterator[Positions]:
     rows, batches = rng.permutation(rows), []
     for start in range(0, len(rows), size * SORTED_TOGETHER):
         group = rows[start : start + size * SORTED_TOGETHER]

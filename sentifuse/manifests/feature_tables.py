@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.columns import USUAL_NAMES, find_column, names_for
-from sentifuse.manifests.ids import match_names, plain_id
+from sentifuse.manifests.ids import MMSA_SEPARATOR, match_names, plain_id
 from sentifuse.manifests.tables import Row, Table, column_name, read_table
 from sentifuse.manifests.utterances import Manifest
 
@@ -55,7 +55,7 @@ def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]
     for row in table.rows:
         if not all(row.cells[column] for column in id_columns):
             raise table.error(row, "the id is empty. Fill it in, or remove the row.")
-        by_id["/".join(plain_id(row.cells[column]) for column in id_columns).replace("$_$", "/")].append(row)
+        by_id["/".join(plain_id(row.cells[column]) for column in id_columns).replace(MMSA_SEPARATOR, "/")].append(row)
     joined = match_names([utterance.id for utterance in manifest], by_id, path)
     if not joined:
         raise SentifuseError(

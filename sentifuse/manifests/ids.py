@@ -9,6 +9,8 @@ from sentifuse.errors import SentifuseError
 
 NaturalKey = tuple[str | int, ...]
 
+MMSA_SEPARATOR = "$_$"  # between dialogue and turn, in that toolkit's ids
+
 
 def natural_key(name: str) -> NaturalKey:
     """Sorts 2 before 10. Equal for 0007 and 7, which a spreadsheet turns one into the other."""

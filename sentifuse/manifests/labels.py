@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.casing import normalise_case
 from sentifuse.manifests.columns import USUAL_NAMES, check_roles, find_roles, names_for
-from sentifuse.manifests.ids import plain_id
+from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id
 from sentifuse.manifests.joining import join_tables
 from sentifuse.manifests.splits import Splitter, split_of
 from sentifuse.manifests.tables import NoHeader, Row, Table, read_tables
@@ -30,7 +30,7 @@ NEEDS = (
 
 def read_labels(path: Path | str, columns: Mapping[str, str] | None = None, split_seed: int | None = None) -> Manifest:
     """`columns` and `split_seed` are as under `dataset` in params.yaml."""
-    table = LabelTable(read_label_table([Path(path)], columns or {}), columns or {}).labelled()
+    table = LabelTable.read([Path(path)], columns or {}).labelled()
     if "split" not in table.roles and split_seed is None:  # any other seed would train on a workspace's test rows
         raise SentifuseError(
             f"{path} has no split column. Pass split_seed, as dataset.split_seed in params.yaml has it."
@@ -83,6 +83,10 @@ class LabelTable:
             if (other := first.setdefault(utterance.id, row)) is not row:
                 place = f"line {other.line}" + f" of {other.source}" * (other.source != row.source)
                 raise table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
+
+    @classmethod
+    def read(cls, paths: Sequence[Path], chosen: Mapping[str, str]) -> "LabelTable":
+        return cls(read_label_table(paths, chosen), chosen)
 
     def labelled(self, within: tuple[float, float] | None = None) -> "LabelTable":
         """Itself, once it is seen to have a label column, and no label out of this range."""
@@ -149,8 +153,8 @@ class LabelTable:
         self._turns[dialogue] += 1
         if "turn" in cells:
             turn = plain_id(cells["turn"])
-        elif self._whole_ids and "/" in dialogue.replace("$_$", "/"):
-            dialogue, _, turn = dialogue.replace("$_$", "/").rpartition("/")
+        elif self._whole_ids and "/" in dialogue.replace(MMSA_SEPARATOR, "/"):
+            dialogue, _, turn = dialogue.replace(MMSA_SEPARATOR, "/").rpartition("/")
         elif start is not None and len(self._files.get(dialogue, ())) <= 1:
             turn = str(round(1000 * start))
         else:

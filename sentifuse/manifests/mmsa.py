@@ -13,7 +13,6 @@ from sentifuse.manifests.pickles import read_pickle
 from sentifuse.manifests.splits import split_named_in
 from sentifuse.manifests.tables import format_csv
 
-SEPARATOR = "$_$"
 ID = re.compile(r"(.+)(?:\$_\$|/)(.+)|(.+)\[(\d+)\]|(.+)_(\d+)")
 STREAMS = {"text": "text", "audio": "audio", "vision": "face"}  # MMSA's name, and ours
 # CH-SIMS also labels each stream. No head reads these, but MMSA wants them back.

@@ -172,13 +172,16 @@ def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Iterator[Table
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        merges = {"load_merged_cells": path.suffix.lower() != ".ods"}
-        sheets = {name: book.get_sheet_by_name(name, **merges) for name in book.sheet_names}
+        merges = path.suffix.lower() != ".ods"  # of which the library can't tell
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names}
     except CalamineError as error:
-        raise SentifuseError(f"{path} can't be read as a workbook ({error}). Save it again, or as CSV.") from None
+        raise SentifuseError(
+            f"{path} can't be read as a workbook ({error}). Delete any stray cell far out, or save it as CSV."
+        ) from None
     for name, sheet in sheets.items():
         cells = sheet.to_python(skip_empty_area=False)
-        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # a cell merged downwards is each row's
+        merged = sheet.merged_cell_ranges if merges else None
+        for (top, column), (bottom, _) in merged or ():  # a cell merged downwards is each row's
             for below in cells[top + 1 : bottom + 1]:
                 below[column : column + 1] = cells[top][column : column + 1]
         rows = (Row(line, list(map(_as_text, row))) for line, row in enumerate(cells, start=1))

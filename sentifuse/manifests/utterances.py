@@ -4,6 +4,7 @@ import random
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from sentifuse.manifests.ids import natural_key
 
@@ -43,7 +44,7 @@ class Manifest:
     def __iter__(self) -> Iterator[Utterance]:
         return iter(self.utterances)
 
-    @property
+    @cached_property
     def training(self) -> list[Utterance]:
         return [u for u in self.utterances if u.split == "train" and u.label is not None]
 

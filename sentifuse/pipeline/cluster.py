@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import dask
 from dask.system import CPU_COUNT
@@ -20,6 +21,7 @@ from sentifuse.pipeline.tasks import Job, Outcome, run_task
 BYTES_PER_WORKER = 4 * 2**30
 MOST_DEATHS = 12  # for each worker, with no task ending in between
 THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "RAYON")
+GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg")]  # NVIDIA's, AMD's and WSL's
 LOOPBACK = "127.0.0.1"
 
 
@@ -93,7 +95,9 @@ def worker_environments(settings: FeatureSettings, tasks: int) -> list[dict[str,
 
 
 def _gpus() -> list[str]:
-    import torch  # here, since only some extractors need it
+    if sys.platform == "linux" and not any(map(Path.exists, GPU_DRIVERS)):
+        return []
+    import torch  # here, since the workers would all wait for it
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return [visible.split(",")[i] if visible else str(i) for i in range(torch.cuda.device_count())]

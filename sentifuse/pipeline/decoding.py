@@ -1,7 +1,7 @@
 """Decoding clips in process, with PyAV."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -29,6 +29,34 @@ def read_audio(clips: Sequence[Clip], sample_rate: int) -> Array:
     return np.concatenate([_waveform(clip, sample_rate) for clip in clips])
 
 
+class _Sampler:
+    """Takes the first frame of each tick. Ticks are counted from the clip's first frame."""
+
+    def __init__(self, rate: float, start: float | None) -> None:
+        self.rate, self.start = rate, -math.inf if start is None else start
+        self.first: float | None = None
+        self._next_tick = 0
+        self._earliest: dict[int, float] = {}  # of the times that each tick was offered
+
+    def takes(self, time: float) -> bool:
+        """Asked in the order in which frames are shown."""
+        if time < self.start or (tick := self._tick(time)) < self._next_tick:
+            return False
+        self.first, self._next_tick = time if self.first is None else self.first, tick + 1
+        return True
+
+    def may_take(self, time: float) -> bool:
+        """Asked before a frame is decoded, and so out of order."""
+        if self.first is None:
+            return True
+        tick = self._tick(time)
+        self._earliest[tick] = min(time, self._earliest.get(tick, time))
+        return time == self._earliest[tick]
+
+    def _tick(self, time: float) -> int:
+        return 0 if self.first is None else math.floor((time - self.first) * self.rate + 1e-6)
+
+
 def read_frames(clip: Clip, rate: float, max_side: int) -> Iterator[Image]:
     """Upright frames, `rate` a second by their timestamps, with the shorter side at most `max_side`."""
     with _open(clip.path) as file:
@@ -37,19 +65,15 @@ def read_frames(clip: Clip, rate: float, max_side: int) -> Iterator[Image]:
         stream = videos[0]
         stream.codec_context.thread_count = 1  # the workers already fill the cores
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        start, next_tick = None, 0
-        for time, frame in _timed_frames(file, stream, clip):
-            if clip.start is not None and time < clip.start:
+        sampler = _Sampler(rate, clip.start)
+        for time, frame in _timed_frames(file, stream, clip, sampler.may_take):
+            if not sampler.takes(time):
                 continue
-            start = time if start is None else start
-            if (tick := math.floor((time - start) * rate + 1e-6)) < next_tick:
-                continue
-            next_tick = tick + 1
             scale = min(1.0, max_side / min(frame.width * pixel_aspect, frame.height))
             width, height = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
             image = frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA")
             yield np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), dtype=np.uint8)
-        if start is None:
+        if sampler.first is None:
             raise Unreadable("the video track is empty" if clip.start is None else "no frame between its times")
 
 
@@ -72,19 +96,33 @@ def _videos(clip: InputContainer) -> list[av.VideoStream]:
     return [stream for stream in clip.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
 
 
-def _timed_frames(file: InputContainer, stream: Any, clip: Clip) -> Iterator[tuple[float, Any]]:
-    """Each frame with its time as a player shows it, from a little before the clip's start up to its end."""
+def _timed_frames(
+    file: InputContainer, stream: Any, clip: Clip, may_need: Callable[[float], bool] | None = None
+) -> Iterator[tuple[float, Any]]:
+    """Each frame with its time as a player shows it, from a little before the clip's start up to its end.
+
+    A frame that is not needed is left out, if no other is decoded from it. Only H.264 marks those reliably.
+    """
     origin, stated = (file.start_time or 0) / av.time_base, (file.duration or 0) / av.time_base
     start, end = clip.start or 0.0, clip.end or math.inf
     if (stated if clip.end is None else end - start) > MAX_SECONDS:
         raise Unreadable(TOO_LONG)
     if stated and clip.end is not None and (start >= stated or end > stated + OVERRUN_SECONDS):
         raise Unreadable(f"the recording is over after {stated:.1f} s; correct the row's times, or ignore them")
-    frames = file.decode(stream)
+
+    def decoded() -> Iterator[Any]:
+        for packet in file.demux(stream):
+            if may_need and stream.codec_context.name == "h264":
+                needed = packet.pts is None or may_need(float(packet.pts * stream.time_base) - origin)
+                stream.codec_context.skip_frame = "DEFAULT" if needed else "NONREF"
+            yield from packet.decode()
+
+    frames = decoded()
     # Some formats land after the time asked for, and a decoder needs a run-up. So go further back until it is before.
     for lead in (lead for lead in SEEK_LEADS if start > SEEK_LEADS[0]):
-        file.seek(int((origin + max(0, start - lead)) / stream.time_base), stream=stream)
-        first = list(islice(frames := file.decode(stream), 1))
+        # Even before the origin: some formats seek by when a frame is decoded, which is before it is shown.
+        file.seek(int(max(min(origin, 0), origin + start - lead) / stream.time_base), stream=stream)
+        first = list(islice(frames := decoded(), 1))
         frames = chain(first, frames)
         if lead >= start or (first and first[0].time is not None and first[0].time - origin <= start):
             break

@@ -20,12 +20,13 @@ class FaceFinder:
         self.cascade = cv2.CascadeClassifier(str(cascades / "haarcascade_frontalface_default.xml"))
 
     def in_each(self, frames: Iterable[Image], search_every: int) -> Iterator[list[Face[Image]]]:
-        """One frame in so many is searched whole. The others are only if a face is not found near where it was."""
+        """Once two frames in a row agree, only one in so many is searched whole, or one in which a face is lost."""
         known: list[Face[Image]] = []
+        settled = False  # one search alone may have missed someone
         for number, frame in enumerate(frames):
-            faces = self(frame, near=known) if known and number % search_every else []
+            faces = self(frame, near=known) if settled and number % search_every else []
             yield (faces := faces if faces and len(faces) >= len(known) else self(frame))
-            known = prominent(faces)
+            settled, known = len(prominent(faces)) == len(known) > 0, prominent(faces)
 
     def __call__(self, image: Image, near: Sequence[Face[Image]] = ()) -> list[Face[Image]]:
         """Every face in the image, or near these in place and size, each with its square crop."""

@@ -48,7 +48,7 @@ def extract(
             write_shard(folder, recipe, pending.rows, pending.unreadable)
         pending.rows, pending.unreadable = {}, {}
 
-    with progress_bar() as progress, closing(outcomes):
+    with progress_bar(transient=bool(here)) as progress, closing(outcomes):
         bar = progress.add_task(title, total=sum(sizes.values()), count=f"0/{len(jobs)} rows")
         try:
             for outcome in outcomes:
@@ -68,7 +68,7 @@ def extract(
     return unrecorded
 
 
-def progress_bar() -> Progress:
+def progress_bar(transient: bool = False) -> Progress:
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -77,7 +77,9 @@ def progress_bar() -> Progress:
         TextColumn("spent"),
         TimeRemainingColumn(),
         TextColumn("left"),
-        console=Console(stderr=True),
+        console=(console := Console(stderr=True)),
+        transient=transient,
+        disable=transient and not console.is_terminal,
         refresh_per_second=2,
         speed_estimate_period=300,
     )

@@ -42,10 +42,9 @@ class FaceEncoder:
     def read(self, turns: Sequence[Clip]) -> list[Image | None]:
         rate, crops = self.settings.rate, []
         for clip in turns:
-            faces = self.find.in_each(
-                read_frames(clip, rate, CROP_LINES), max(1, round(self.settings.search_every * rate))
-            )
-            crops += follow_face(faces, clip.side)
+            # A side says that there are several people, and the one that is meant may turn to the camera late.
+            search_every = 1 if clip.side else max(1, round(self.settings.search_every * rate))
+            crops += follow_face(self.find.in_each(read_frames(clip, rate, CROP_LINES), search_every), clip.side)
         return crops
 
     def encode(self, inputs: Sequence[Sequence[Image | None]]) -> list[Views]:

@@ -74,7 +74,7 @@ class Report:
         base = self.text_alone if self.text_alone in runs else None
         table = score_table(runs, base, split, self.protocol, self.manifest)
         # The median, because no other constant has a lower MAE.
-        guess = statistics.median(u.label for u in self.manifest if u.split == "train" and u.label is not None)
+        guess = statistics.median(u.label for u in self.manifest.training if u.label is not None)
         constant = summarise(
             (Prediction(u.id, u.split, "", u.label, guess) for u in self.manifest), split, self.protocol
         )

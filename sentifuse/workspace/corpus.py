@@ -10,7 +10,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, write_file
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.ids import match_names
-from sentifuse.manifests.labels import CHANNELS, SIDES, LabelTable, read_label_table
+from sentifuse.manifests.labels import CHANNELS, SIDES, LabelTable
 from sentifuse.manifests.media import Clip, MediaFolder
 from sentifuse.manifests.tables import format_csv, unguard
 from sentifuse.manifests.utterances import Manifest, Utterance
@@ -36,7 +36,9 @@ class Corpus:
     def __init__(self, workspace: Workspace, dataset: Dataset) -> None:
         self.workspace, self.dataset = workspace, dataset
         labels = workspace.find(dataset.labels)
-        table = LabelTable(read_label_table([labels], dataset.columns), dataset.columns).labelled(dataset.range)
+        table = LabelTable.read([labels], dataset.columns).labelled(dataset.range)
+        if dataset.split_seed is not None:
+            _refuse_validation_rows(table)
         self.manifest = attending(table.manifest(dataset.split_seed), dataset.channel, dataset.side)
         check_splits(self.manifest, labels)
         self.watched = {labels}  # a change to any of these may change a request
@@ -137,6 +139,17 @@ def check_splits(manifest: Manifest, labels: Path) -> None:
         if not any(u.split == split and u.label is not None for u in manifest):
             raise SentifuseError(
                 f"{labels} has no labelled row in the split '{split}'. The heads {use} those: add some."
+            )
+
+
+def _refuse_validation_rows(labels: LabelTable) -> None:
+    """Where that split is drawn, one such row would silently take the place of all of it."""
+    for utterance, row in zip(labels.utterances, labels.table.rows, strict=True):
+        if utterance.split == "valid":
+            raise labels.table.error(
+                row,
+                "this row is for validation, but so far that split was drawn. To keep the drawn one, mark the row as "
+                "train. To use only the table's, remove dataset.split_seed from params.yaml.",
             )
 
 

@@ -12,12 +12,12 @@ import transformers
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import scratch_file
-from sentifuse.fusion.data import Data, Positions
+from sentifuse.fusion.data import PREDICTION_BATCH, Data, Positions
 from sentifuse.fusion.settings import MulTSettings
-from sentifuse.fusion.trainer import PREDICTION_BATCH
-from sentifuse.manifests.labels import LabelTable, read_label_table
+from sentifuse.manifests.ids import MMSA_SEPARATOR
+from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.languages import language_of
-from sentifuse.manifests.mmsa import OWN_LABELS, SEPARATOR, STREAMS
+from sentifuse.manifests.mmsa import OWN_LABELS, STREAMS
 from sentifuse.pipeline.encoder import pretrained
 from sentifuse.pipeline.settings import TextSettings
 from sentifuse.workspace.corpus import Corpus
@@ -52,7 +52,7 @@ def export_pickle(workspace: Workspace, path: Path, name: str | None) -> list[st
         cut += sum(len(ids) > run.steps for ids in tokenizer(texts).input_ids)
         tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=run.steps, return_tensors="np")
         content[split] = {
-            "id": [f"{u.dialogue}{SEPARATOR}{u.turn}" for u in utterances],
+            "id": [f"{u.dialogue}{MMSA_SEPARATOR}{u.turn}" for u in utterances],
             "raw_text": texts,
             "text_bert": np.stack([tokens.input_ids, tokens.attention_mask, np.zeros_like(tokens.input_ids)], axis=1),
             "regression_labels": data.labels[rows],
@@ -87,7 +87,7 @@ def _streams(data: Data, rows: Positions, steps: int) -> dict[str, Any]:
 
 
 def _own_labels(workspace: Workspace, dataset: Dataset) -> dict[str, dict[str, float]]:
-    labels = LabelTable(table := read_label_table([workspace.find(dataset.labels)], dataset.columns), dataset.columns)
+    table = (labels := LabelTable.read([workspace.find(dataset.labels)], dataset.columns)).table
     columns = {key: table.header.index(n.lower()) for n, key in OWN_LABELS.items() if n.lower() in table.header}
     rows = list(zip(labels.utterances, table.rows, strict=True))
     return {key: {u.id: table.number(row, column) for u, row in rows} for key, column in columns.items()}

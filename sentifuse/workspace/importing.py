@@ -24,7 +24,7 @@ from sentifuse.files import write_file
 from sentifuse.manifests.ids import match_names
 from sentifuse.manifests.media import MediaFolder
 from sentifuse.manifests.mmsa import STREAMS, MMSAPickle
-from sentifuse.manifests.openface import face_steps, read_openface
+from sentifuse.manifests.openface import OpenFaceTable
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extraction import SHARD_BYTES
 from sentifuse.workspace.corpus import Corpus
@@ -117,15 +117,14 @@ def _openface_import(folder: Path, name: str, manifest: Manifest) -> Import:
     if not (tables := finder.find_all(renamed) or finder.find_all(replace(u, media="") for u in manifest)):
         raise SentifuseError(finder.nothing_found(renamed))
     first = next(iter(tables.values()))
-    read = lru_cache(maxsize=1)(read_openface)  # the utterances of one recording come one after the other
-    columns, _ = face_steps(read(first.path), None, None)
+    read = lru_cache(maxsize=1)(OpenFaceTable)  # the utterances of one recording come one after the other
+    columns = read(first.path).columns
 
     def rows() -> Iterator[tuple[str, Array]]:
         for id_, table in tables.items():
-            own, steps = face_steps(read(table.path), table.start, table.end)
-            if own != columns:
+            if read(table.path).columns != columns:
                 raise SentifuseError(f"{table.path} has other columns than {first.path}. Run OpenFace alike on both.")
-            if not np.isnan(steps).all():
+            if not np.isnan(steps := read(table.path).steps(table.start, table.end)).all():
                 yield id_, steps
 
     return Import(name, "face", columns, rows())

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.feature_tables import read_feature_table
-from sentifuse.manifests.labels import LabelTable, read_label_table
+from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.languages import language_of
 from sentifuse.manifests.media import SUFFIXES, MediaFolder
 from sentifuse.manifests.mmsa import MMSAPickle
@@ -54,7 +54,7 @@ def init_workspace(
     """
     paths, columns = _label_files([labels] if isinstance(labels, Path) else labels), dict(columns or {})
     known = BENCHMARKS.get(dataset, {}) | dict(given or {})
-    table = LabelTable(read_label_table(paths, columns), columns).labelled(known.get("range"))
+    table = LabelTable.read(paths, columns).labelled(known.get("range"))
     manifest, notes = _split(table, known)
     check_splits(manifest, paths[0])
     as_it_is = len(paths) == 1 and is_delimited(paths[0])  # anything else becomes CSV, which git can merge

@@ -1,6 +1,8 @@
 """Using a trained run on new clips, tables or text."""
 
+import shutil
 import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -78,6 +80,8 @@ class Predictor:
         self.whisper, self.language, self.cluster = whisper, language, cluster
         self._device, self._loaded = default_device(), cache(FeatureSettings.load)
         self._heads = [head.to(self._device) for head in self.run.model.heads]
+        self._hashes = Path(tempfile.mkdtemp(), "hashes.json")  # so that a clip, or a model's folder, is read once
+        weakref.finalize(self, shutil.rmtree, self._hashes.parent, ignore_errors=True)
 
     def __call__(
         self,
@@ -158,9 +162,9 @@ class Predictor:
 
     def _store(self, name: str, inputs: _Inputs, folder: Path) -> Store:
         """The feature's rows: those that the run's workspace has cached, and the others encoded now."""
-        recipe, memo, workspace = self.run.recipes[name], folder / "hashes.json", self.run.workspace
+        recipe, workspace = self.run.recipes[name], self.run.workspace
         pool = Pool(Workspace(folder, folder), recipe)
-        contents = self._contents(name, inputs, memo)
+        contents = self._contents(name, inputs)
         request = make_request(inputs.manifest, self.run.features[name], recipe, contents)
         keys = request.index.all_keys()
         if workspace and (workspace.cache(name) / INDEX_FILE).exists():
@@ -172,12 +176,12 @@ class Predictor:
             reasons = {request.index.rows[id_]: cached.index.missing[id_] for id_ in masked}
             write_shard(pool.folder, recipe, {}, reasons)
         lacking = pool.lacking(keys)
-        settings = self.run.located(name, memo) if lacking else self.run.features[name]
+        settings = self.run.located(name, self._hashes) if lacking else self.run.features[name]
         here = None if self.cluster and len(lacking) >= ROWS_FOR_A_CLUSTER else self._loaded
         index, shards, _ = fill(pool, name, settings, request, here)
         return Store.publish(folder / "store", index, shards)
 
-    def _contents(self, name: str, inputs: _Inputs, memo: Path) -> Contents:
+    def _contents(self, name: str, inputs: _Inputs) -> Contents:
         settings, contents = self.run.features[name], {}
         if settings.reads == "text":
             return text_contents(inputs.manifest)
@@ -188,7 +192,7 @@ class Predictor:
             if columns == self.run.recipes[name].settings.get("columns"):
                 contents = {id_: content for id_, content in found.items() if id_ in inputs.known}
         if settings.reads != "table":
-            hashes = hash_files({clip.path for clip in inputs.clips.values()}, memo)
+            hashes = hash_files({clip.path for clip in inputs.clips.values()}, self._hashes)
             for u in inputs.manifest:
                 if clip := inputs.clips.get(u.id):
                     contents[u.id] = clip_content(u, hashes[clip.path], clip.start is not None, clip, settings.reads)

@@ -1,13 +1,16 @@
 """Filling a label table's empty transcripts in, for the user to correct."""
 
+import stat
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
-from sentifuse.manifests.labels import LabelTable, read_label_table
+from sentifuse.manifests.labels import CHANNELS, LabelTable, read_label_table
 from sentifuse.manifests.languages import language_of
 from sentifuse.manifests.media import Clip, MediaFolder
 from sentifuse.manifests.tables import is_delimited
@@ -20,9 +23,19 @@ from sentifuse.workspace.params import read_params
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.presets import fit_preset, is_small
 
+if TYPE_CHECKING:
+    from sentifuse.pipeline.transcription import Transcriber
+
 CLIPS_AT_ONCE = 8
 SAVE_SECONDS = 15
 LISTED = 10
+
+
+@lru_cache(maxsize=1)
+def _transcriber(model: str, language: str | None) -> "Transcriber":
+    from sentifuse.pipeline.transcription import Transcriber  # here, since it needs torch
+
+    return Transcriber(model, language)
 
 
 def transcribe_clips(
@@ -31,9 +44,7 @@ def transcribe_clips(
     """By id, a few at a time: the transcript, or why there is none."""
     if not clips:
         return
-    from sentifuse.pipeline.transcription import Transcriber  # here, since it needs torch
-
-    transcriber, ids = Transcriber(model, language), list(clips)
+    transcriber, ids = _transcriber(model, language), list(clips)
     with progress_bar() as progress:
         bar = progress.add_task("transcribing", total=len(ids), count=f"0/{len(ids)} clips")
         for start in range(0, len(ids), CLIPS_AT_ONCE):
@@ -58,8 +69,8 @@ def transcribe_workspace(workspace: Workspace, model: str, language: str | None)
         raise SentifuseError(
             f"Only a CSV or TSV table can be filled in. Save {path} as one, and name it in params.yaml."
         )
-    media, speakers = workspace.find(dataset.media), (dataset.channel, dataset.side)
-    return [*transcribe_table(path, media, dataset.columns, model, language, speakers), *_add_text(workspace, language)]
+    notes = transcribe_table(path, workspace.find(dataset.media), dataset.columns, model, language, dataset.channel)
+    return [*notes, *_add_text(workspace, language)]
 
 
 def transcribe_table(
@@ -68,51 +79,49 @@ def transcribe_table(
     columns: Mapping[str, str],
     model: str,
     language: str | None,
-    speakers: tuple[int | str, str] = ("mixed", "largest"),
+    channel: int | str = "mixed",
 ) -> list[str]:
     """A CSV or TSV table is filled in where it lies. Any other gets a CSV beside it. Returns lines for the user."""
+    if str(channel) not in CHANNELS:
+        raise SentifuseError(f"'{channel}' is not a channel. Write left, right or a number from 1.")
     target = path if is_delimited(path) else path.with_suffix(".transcribed.csv")
     if not target.exists():
-        write_file(target, read_label_table([path], columns).as_csv())
-    everyone = attending(Manifest(_read(target, columns).utterances), *speakers)
+        write_file(target, read_label_table([path], columns).as_csv(), path.stat().st_mode | stat.S_IWUSR)
+    everyone = attending(Manifest(LabelTable.read([target], columns).utterances), channel, "largest")
     empty = [u for u in everyone if not u.text]
     found = (folder := MediaFolder(media)).find_all(everyone)
     if not found:
         raise SentifuseError(f"{folder.nothing_found(everyone)} Or name another folder of clips.")
 
-    texts: dict[str, str] = {}
+    unsaved: dict[str, str] = {}
     reasons, saved_at = {u.id: "no clip found" for u in empty if u.id not in found}, time.monotonic()
     try:
         for results in transcribe_clips({u.id: found[u.id] for u in empty if u.id in found}, model, language):
-            texts |= {id_: text for id_, text in results.items() if isinstance(text, str)}
+            unsaved |= {id_: text for id_, text in results.items() if isinstance(text, str)}
             reasons |= {id_: str(text) for id_, text in results.items() if isinstance(text, Unreadable)}
             if time.monotonic() - saved_at > SAVE_SECONDS:
-                _save(target, columns, texts)
-                saved_at = time.monotonic()
+                _save(target, columns, unsaved)
+                unsaved, saved_at = {}, time.monotonic()
     finally:
-        _save(target, columns, texts)
+        _save(target, columns, unsaved)
     notes = [f"  {id_} stays empty: {reason}" for id_, reason in list(reasons.items())[:LISTED]]
-    counts = f"{len(texts)} transcribed, {len(everyone) - len(empty)} kept, {len(reasons)} still empty"
-    return [*notes, f"{target}: {counts}." + f" Read the new ones over: they are {model}'s guesses." * bool(texts)]
-
-
-def _read(path: Path, columns: Mapping[str, str]) -> LabelTable:
-    return LabelTable(read_label_table([path], columns), columns)
+    done = len(empty) - len(reasons)
+    counts = f"{done} transcribed, {len(everyone) - len(empty)} kept, {len(reasons)} still empty"
+    return [*notes, f"{target}: {counts}." + f" Read the new ones over: they are {model}'s guesses." * bool(done)]
 
 
 def _save(path: Path, columns: Mapping[str, str], texts: Mapping[str, str]) -> None:
     """The table is read anew, so that what the user has corrected meanwhile stays."""
     if not texts:
         return
-    labels = _read(path, columns)
+    labels = LabelTable.read([path], columns)
     table, column = labels.table, labels.roles.get("text", len(labels.table.titles))
     for utterance, row in zip(labels.utterances, table.rows, strict=True):
         row.cells[column : column + 1] = [(row.cells[column:] or [""])[0] or texts.get(utterance.id, "")]
     table = table if "text" in labels.roles else replace(table, titles=[*table.titles, "text"])
     # With the mark by which spreadsheets know UTF-8, since this file is meant to be opened in one.
-    text, mode = table.as_csv(), path.stat().st_mode
-    write_file(path.resolve(), "\ufeff" * (not text.isascii()) + text)
-    path.chmod(mode)
+    text = table.as_csv()
+    write_file(path.resolve(), "\ufeff" * (not text.isascii()) + text, path.stat().st_mode)
 
 
 def _add_text(workspace: Workspace, language: str | None) -> list[str]:

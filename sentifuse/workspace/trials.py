@@ -16,7 +16,7 @@ from sentifuse.fusion.folds import fold_manifests
 from sentifuse.fusion.insights import gather_insights, measure_cost
 from sentifuse.fusion.predictions import CROSS_VALIDATED, Prediction, summarise, write_predictions
 from sentifuse.fusion.saving import count_parameters, load_model, save_model
-from sentifuse.fusion.seeds import fit_seeds
+from sentifuse.fusion.seeds import fit_seeds, for_each_seed
 from sentifuse.fusion.settings import Disturbance, RunSettings
 from sentifuse.fusion.trainer import Fit, default_device, predict
 from sentifuse.manifests.tables import format_csv
@@ -92,11 +92,12 @@ class Trial:
     def _predictions(self, data: Data, heads: Sequence[nn.Module]) -> list[Prediction]:
         unlabelled = np.setdiff1d(data.splits["train"], data.labelled["train"])
         rows = {split: data.splits[split] for split in SCORED_SPLITS} | {"train": unlabelled}
+        seeds = for_each_seed(lambda seed: [predict(heads[seed], data, own) for own in rows.values()], len(heads), data)
         return [
             Prediction(data.ids[row], split, str(seed), data.manifest.utterances[row].label, value)
-            for seed, head in enumerate(heads)
-            for split, own in rows.items()
-            for row, value in zip(own, predict(head, data, own), strict=True)
+            for seed, splits in enumerate(seeds)
+            for (split, own), values in zip(rows.items(), splits, strict=True)
+            for row, value in zip(own, values, strict=True)
         ]
 
     def _write(

@@ -7,6 +7,7 @@ import torch
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.data import Data
 from sentifuse.fusion.saving import load_model, save_model
+from sentifuse.fusion.seeds import fit_seeds
 from sentifuse.fusion.settings import HEADS, Disturbance, RunSettings
 from sentifuse.fusion.trainer import default_device, fit, predict
 from sentifuse.manifests.utterances import Manifest, Utterance
@@ -106,3 +107,13 @@ def test_stream_dropout_teaches_a_head_to_do_without_a_stream(tmp_path):
         deaf, rows = data.disturbed(Disturbance(drop=("audio",)), 0), data.splits["test"]
         errors.append(np.abs(predict(fit(data, run, 0).head, deaf, rows) - labels[rows]).mean())
     assert errors[1] < errors[0] / 2
+
+
+def test_seeds_trained_side_by_side_are_those_trained_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("SENTIFUSE_WORKERS", "3")
+    streams = {"text": ("text",), "audio": ("audio",)}
+    run = RunSettings(model=HEADS["gcmn"](width=8), streams=streams, seeds=3, lr=0.05, epochs=30, patience=1)
+    data = Data(*corpus(tmp_path), run, CPU)
+    together = [fitted.history for fitted in fit_seeds(data, run)]
+    assert together == [fit(data, run, seed).history for seed in range(3)]
+    assert len({len(history) for history in together}) > 1  # each stopped by itself

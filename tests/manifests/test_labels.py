@@ -2,6 +2,7 @@ import csv
 import datetime
 import io
 import json
+import zipfile
 from functools import partial
 
 import openpyxl
@@ -232,3 +233,15 @@ def test_a_table_past_the_limit_is_refused_unread(saved):
         file.truncate(2**30 + 1)
     with pytest.raises(SentifuseError, match="larger than 1 GB"):
         read_labels(path)
+
+
+def test_an_opendocument_spreadsheet_is_read(tmp_path):
+    def cell(text):
+        return f'<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>'
+
+    rows = "".join(f"<table:table-row>{cell(a)}{cell(b)}</table:table-row>" for a, b in [("text", "label"), ("Hi", 2)])
+    with zipfile.ZipFile(path := tmp_path / "labels.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<office:body><table:table table:name="a">{rows}</table:table></office:body>')
+    assert [(u.text, u.label) for u in read_labels(path)] == [("Hi", 2)]

@@ -119,3 +119,15 @@ def test_a_chosen_channel_is_heard_alone(tmp_path):
     np.testing.assert_allclose(read_audio([Clip(path, channel=2)], 16_000), tone(1, 330), atol=1e-4)
     with pytest.raises(Unreadable, match="no channel 3, only 2"):
         read_audio([Clip(path, channel=3)], 16_000)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+@pytest.mark.parametrize(("rate", "start"), [(2, None), (7, None), (3, 1.5)])
+def test_passing_over_frames_leaves_those_that_are_sampled_as_they_are(tmp_path, suffix, rate, start):
+    path = write_clip(tmp_path / f"a{suffix}", frames=[np.roll(face_image(), n, axis=1) for n in range(75)], fps=25)
+    with av.open(str(path)) as file:
+        assert file.streams.video[0].codec_context.has_b_frames
+    clip = Clip(path, start, start and 2.9)
+    every = list(read_frames(clip, 25, 480))
+    expected = [image for n, image in enumerate(every) if n * rate // 25 > (n - 1) * rate // 25]
+    np.testing.assert_array_equal(list(read_frames(clip, rate, 480)), expected)

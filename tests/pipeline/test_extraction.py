@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from hypothesis import given
@@ -63,6 +64,7 @@ def test_batches_keep_to_their_budget_and_results_to_their_places(groups, budget
 
 
 def test_each_visible_gpu_gets_a_worker_of_its_own(monkeypatch):
+    monkeypatch.setattr("sentifuse.pipeline.cluster.GPU_DRIVERS", [Path(__file__)])
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.delenv("SENTIFUSE_WORKERS", raising=False)

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from sentifuse.manifests.media import Clip
+from sentifuse.pipeline.detection import FaceFinder
 from sentifuse.pipeline.settings import FaceSettings, Unreadable
 from sentifuse.pipeline.tracking import Face, follow_face
 from tests.media import face_image, write_clip
@@ -47,3 +50,29 @@ def test_one_face_is_followed_while_others_come_and_go():
 def test_a_side_picks_among_the_people_and_not_among_specks(side, followed):
     frames = [[Face(10, 5, 8, "speck"), Face(100, 50, 30, "small"), Face(300, 50, 50, "large")]] * 3
     assert follow_face(frames, side) == [followed] * 3
+
+
+def faces_at(*lefts):
+    face = face_image()
+    image = np.full((len(face), 600, 3), 128, np.uint8)
+    for left in lefts:
+        image[:, left : left + face.shape[1]] = face
+    return image
+
+
+def test_between_whole_searches_a_face_is_found_as_it_moves_or_jumps_and_only_a_late_newcomer_waits():
+    def places(search_every, *frames):
+        found = FaceFinder(size=32).in_each((faces_at(*lefts) for lefts in frames), search_every)
+        return [[(face.x, face.y, face.side) for face in faces] for faces in found]
+
+    frames = [0], [4], [8], [400], [0, 400], [0, 400], [0, 400]
+    every = places(1, *frames)
+    assert list(map(len, every)) == [1, 1, 1, 1, 2, 2, 2]
+    assert places(5, *frames) == [*every[:4], every[4][1:], *every[5:]]
+    assert list(map(len, places(5, [0], [0, 400], [0, 400], [0, 400]))) == [1, 2, 2, 2]
+
+
+def test_the_face_on_the_side_that_is_asked_for_is_not_missed_between_whole_searches(tmp_path, encoder, monkeypatch):
+    monkeypatch.setattr(encoder, "settings", replace(encoder.settings, search_every=60))
+    path = write_clip(tmp_path / "a.mp4", frames=[faces_at(0)] * 2 + [faces_at(0, 400)] * 2)
+    assert [crop is not None for crop in encoder.read([Clip(path, side="right")])] == [False, False, True, True]

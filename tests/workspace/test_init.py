@@ -126,3 +126,11 @@ def test_a_users_files_are_never_written_over(tmp_path, saved, existing):
     with pytest.raises(SentifuseError, match="another folder"):
         init(tmp_path, saved(LABELS))
     assert path.read_text() == "mine"
+
+
+def test_a_first_validation_row_does_not_silently_replace_a_drawn_split(tmp_path, saved):
+    rows = "dialogue,turn,text,label,split\n" + "".join(f"d{i},1,good,{i % 3},train\n" for i in range(40))
+    init_workspace(root := tmp_path / "new", saved(rows), language="en")
+    (root / "data/labels.csv").write_text(rows + "new,1,bad,1,valid\n")
+    with pytest.raises(SentifuseError, match=r"line 42.*remove dataset\.split_seed"):
+        Corpus(Workspace(root, root), read_params(root / "params.yaml").dataset)

@@ -66,9 +66,31 @@ def test_an_interrupted_run_keeps_its_work_and_the_users_corrections(saved, monk
     assert ",=heard" not in path.read_text()
 
 
+def test_a_transcript_that_the_user_empties_meanwhile_stays_empty_and_the_file_private(saved, monkeypatch):
+    (path := saved("file,text,label\n1.mp4,,1\n2.mp4,,1\n")).chmod(0o600)
+
+    def hear(*_):
+        path.write_text(path.read_text().replace("1.mp4,heard,", "1.mp4,,"))
+        return ["heard"]
+
+    monkeypatch.setattr(transcribing, "CLIPS_AT_ONCE", 1)
+    monkeypatch.setattr(transcribing, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(transcription.Transcriber, "__call__", hear)
+    transcribe_table(path, DEMO / "clips/synthetic01", {}, TINY, None)
+    assert [u.text for u in read_labels(path)] == ["", "heard"]
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_clip_of_over_half_a_minute_is_heard_to_its_end():
     rows = demo_rows({f"synthetic0{n}": "train" for n in range(1, 10)})
     waves = [read_audio([Clip(DEMO / f"clips/{row['video_id']}/{row['clip_id']}.mp4")], 16_000) for row in rows]
     count = np.searchsorted(np.cumsum(list(map(len, waves))), 38 * 16_000) + 1
     [heard] = transcription.Transcriber(TINY, "en")([np.concatenate(waves[:count])])
     assert shared_words(heard[-2 * len(rows[count - 1]["text"]) :], rows[count - 1]["text"]) > 0.6
+
+
+def test_a_table_is_transcribed_from_the_channel_that_is_named(tmp_path, saved):
+    voice = read_audio([Clip(DEMO / "clips/synthetic01/1.mp4")], 16_000)
+    write_clip(tmp_path / "a.wav", np.stack([voice, 0 * voice]))
+    notes = transcribe_table(saved("file,label\na.wav,1\n"), tmp_path, {}, TINY, None, "right")
+    assert notes[0] == "  a/1 stays empty: it is silent"
