@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from torch.nn import functional as F
 
 from sentifuse.fusion.heads.ridge import PENALTIES
-from sentifuse.fusion.settings import LMFSettings, RidgeSettings
+from sentifuse.fusion.settings import LMFSettings, RidgeSettings, TFNSettings
 from tests.fusion.corpus import WIDTHS, random_batch
 
 
@@ -22,6 +22,17 @@ def test_ridge_is_scikit_learns_with_the_best_penalty_on_validation(rows):
     fits = (Ridge(penalty).fit(inputs(train), train.targets.numpy()).predict(inputs(valid)) for penalty in PENALTIES)
     best = min((torch.tensor(fit).float() for fit in fits), key=lambda values: valid.error(values).mean())
     torch.testing.assert_close(head(valid).prediction, best, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_tfn_is_a_linear_layer_on_the_outer_product(count):
+    widths = dict(list(WIDTHS.items())[:count])
+    head, batch = TFNSettings(width=3).build(widths).eval(), random_batch(widths, 4, 2)
+    factors = F.pad(head.inputs(batch), (0, 1), value=1).unbind(1)
+    product = torch.einsum(",".join(["bi", "bj", "bk"][:count]) + "->b" + "ijk"[:count], *factors).flatten(1)
+    saved = head.state_dict()
+    expected = F.linear(product, saved["fuse.0.weight"], saved["fuse.0.bias"]).relu()
+    torch.testing.assert_close(head(batch).insights["fused"], expected)
 
 
 def test_lmf_is_a_tensor_fusion_with_low_rank_weights():
