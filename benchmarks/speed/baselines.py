@@ -21,7 +21,7 @@ COUNTED = 8  # pieces whose operations are counted, if there is time
 def _encoder(model: str, depth: int | None = None):
     from transformers import AutoModel
 
-    return AutoModel.from_pretrained(model, **{"num_hidden_layers": depth} if depth else {})
+    return AutoModel.from_pretrained(model, **{"num_hidden_layers": depth} if depth else {}).requires_grad_(False)
 
 
 def text(model: str, texts: list[str], batch: int, depth: int | None) -> Job:
@@ -124,7 +124,7 @@ def end_to_end(model: str, texts: list[str]) -> Job:
     from sentifuse.fusion.batch import Batch
     from sentifuse.fusion.settings import GCMNSettings
 
-    tokenizer, encoder = AutoTokenizer.from_pretrained(model), _encoder(model).train()
+    tokenizer, encoder = AutoTokenizer.from_pretrained(model), _encoder(model).requires_grad_().train()
     head = GCMNSettings().build({"text": encoder.config.hidden_size})
     optimiser = torch.optim.AdamW([*encoder.parameters(), *head.parameters()], lr=5e-6)
     pairs = [(" ".join(texts[max(0, i - 2) : i]), text) for i, text in enumerate(texts)]

@@ -10,7 +10,6 @@ from sentifuse.manifests.labels import clean_text
 from sentifuse.pipeline.decoding import describe
 
 SMALL_TEXTS, SMALL_CLIPS = 100, 16
-PEER_CLIPS = 80  # MMSA-FET runs on so many, and is scaled up
 LIGHT_ROWS = 10_000
 
 
@@ -86,8 +85,8 @@ def faces(bench: Bench) -> Iterator[str]:
 def mmsa_fet(bench: Bench) -> Iterator[str]:
     rows, media = clip_rows(bench)
     features, points = preset_features("light", "bert", "wav2vec2"), []
-    for count in (SMALL_CLIPS, PEER_CLIPS):
-        own, folder = evenly(rows, count), bench.new_folder()
+    for own in (evenly(rows, SMALL_CLIPS), rows):
+        folder = bench.new_folder()
         blank = dict.fromkeys(["label_T", "label_A", "label_V", "annotation"], "")
         write_rows(folder / "label.csv", [blank | row for row in own])
         (folder / "Raw").symlink_to(media)
