@@ -62,6 +62,14 @@ def test_half_a_download_is_not_taken_for_the_whole_clip(tmp_path):
             list(read_frames(Clip(path), 2, 480))
 
 
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write_clip(tmp_path / "a.wav", tone(1))
+    sound = read_audio([Clip(path)], 16_000)
+    before, after = path.read_bytes().split(b"Lavf")  # the writer's name
+    path.write_bytes(before + "café".encode("latin-1") + after)
+    np.testing.assert_array_equal(read_audio([Clip(path)], 16_000), sound)
+
+
 def test_an_absent_track_has_a_reason(tmp_path):
     sound, film = write_clip(tmp_path / "a.wav", tone(1)), write_clip(tmp_path / "a.mp4", frames=[face_image()])
     assert [tracks_of(path) for path in (sound, film, FACE_CLIP)] == [{"audio"}, {"video"}, {"audio", "video"}]
