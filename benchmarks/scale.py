@@ -123,6 +123,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where to work; nothing is left there")
     parser.add_argument("--times", type=float, nargs="+", default=[1, 10], help="sizes, as multiples of MOSEI")
     arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     for times in arguments.times:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as root:
             measure(Path(root), int(times * MOSEI))
