@@ -15,7 +15,7 @@ LIGHT_ROWS = 10_000
 
 def extract(bench: Bench, rows: Sequence[dict], features: dict, media: Path | None = None) -> tuple[Cost, float]:
     """The cost of all rows, and the small input's share of them."""
-    few = evenly(rows, min(SMALL_CLIPS if media else SMALL_TEXTS, len(rows) // 2))
+    few = _small_input(rows, media)
     runs = []
     for own in (few, rows):
         workspace = bench.workspace(own, features, media, timed=True)
@@ -85,7 +85,7 @@ def faces(bench: Bench) -> Iterator[str]:
 def mmsa_fet(bench: Bench) -> Iterator[str]:
     rows, media = clip_rows(bench)
     features, points = preset_features("light", "bert", "wav2vec2"), []
-    for own in (evenly(rows, SMALL_CLIPS), rows):
+    for own in (_small_input(rows, media), rows):
         folder = bench.new_folder()
         blank = dict.fromkeys(["label_T", "label_A", "label_V", "annotation"], "")
         write_rows(folder / "label.csv", [blank | row for row in own])
@@ -102,6 +102,10 @@ def mmsa_fet(bench: Bench) -> Iterator[str]:
 
 def clip_rows(bench: Bench, most: int | None = None) -> tuple[list[dict], Path]:
     return bench.rows(bench.options.clips / "label.csv", most), bench.options.clips / "Raw"
+
+
+def _small_input(rows: Sequence[dict], media: Path | None) -> list[dict]:
+    return evenly(rows, min(SMALL_CLIPS if media else SMALL_TEXTS, len(rows) // 2))
 
 
 def _path(row: dict, media: Path) -> Path:
