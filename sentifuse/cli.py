@@ -178,7 +178,7 @@ def predict(
         print(json.dumps([vars(result) for result in results]))
     else:
         print("\n".join(f"{result.prediction:+.3f}  {result.id}  {result.text}".rstrip() for result in results))
-    for line in remarks(results, predictor.run.dataset.protocol):
+    for line in remarks(results, predictor.run.dataset):
         print(line, file=sys.stderr)
 
 
@@ -186,7 +186,9 @@ def predict(
 def probe(
     feature: Annotated[str, typer.Argument(help="A text, speech or face feature in params.yaml.")],
     folds: Annotated[int, typer.Option(help="Cross-validate, in place of the validation split.")] = 0,
-    group: Annotated[str, typer.Option(help="What no two folds share: dialogue or speaker.")] = "dialogue",
+    group: Annotated[
+        str, typer.Option(help="What no two folds share: the dataset's groups, dialogue or speaker.")
+    ] = "dataset",
 ) -> None:
     """Score a ridge head on each layer of a feature's encoder, and plot the scores."""
     from sentifuse.workspace.probing import probe_layers
@@ -233,23 +235,55 @@ def train(run: Annotated[str, typer.Argument(help="A name under `runs` in params
 @app.command()
 def score(
     predictions: Annotated[Path, typer.Argument(help="A table with the columns id, split, seed, label, prediction.")],
-    protocol: Annotated[Protocol, typer.Option(case_sensitive=False, help="mosi also serves MOSEI.")] = Protocol.mosi,
+    protocol: Annotated[
+        Protocol | None, typer.Option(case_sensitive=False, help="mosi also serves MOSEI. By default, by the labels.")
+    ] = None,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Score the mean of the seeds' predictions.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the means as JSON, and nothing else.")] = False,
 ) -> None:
-    """Score the test rows of a table of predictions, averaged over seeds."""
+    """Score the test rows of a table of predictions, averaged over seeds. Only scores that fit the labels are shown."""
+    from sentifuse.fusion.metrics import fitting_protocol
     from sentifuse.fusion.predictions import averaged, read_predictions, summarise
-    from sentifuse.report.scores import TITLES, format_score
+    from sentifuse.report.scores import titled_scores
 
     rows = read_predictions(predictions)
-    if not (scores := summarise(averaged(rows) if ensemble else rows, "test", protocol.value)):
+    rows, labels = averaged(rows) if ensemble else rows, [row.label for row in rows]
+    fitting = fitting_protocol(labels, protocol or "mosi", (-3, 3) if protocol == "mosi" else None)
+    if not (scores := summarise(rows, "test", fitting)):
         raise SentifuseError(
             f"{predictions} has no labelled test row. Write 'test' in the split column of those to score."
         )
     if as_json:
         print(json.dumps({metric: spread.mean for metric, spread in scores.items()}))
     else:
-        print("\n".join(f"{title:18}{format_score(m, scores[m])}" for m, title in TITLES.items() if m in scores))
+        titled = titled_scores(rows, "test", fitting)
+        print("\n".join(f"{title:{max(map(len, titled)) + 2}}{value}" for title, value in titled.items()))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # a name may start with a dash
+def withdraw(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="DIALOGUE_OR_SPEAKER...", help="With none, finish the withdrawals that were pulled."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first, even at a terminal.")] = False,
+) -> None:
+    """Remove speakers or dialogues from everything in the workspace, for good, and say what remains elsewhere."""
+    from sentifuse.workspace.withdrawal.command import Withdrawal
+
+    withdrawal = Withdrawal(Workspace.enter(), names or [])
+    if not yes and sys.stdin.isatty():
+        typer.confirm(withdrawal.question(), abort=True)
+    print(*withdrawal.carry_out(), sep="\n")
+
+
+@app.command()
+def forget_missing() -> None:
+    """Go on from the cached features, without the clips or model folders that this machine no longer has."""
+    from sentifuse.workspace.clips import forget_missing
+
+    forget_missing(Workspace.enter())
+    print("What is missing is now known by its hash, as on a teammate's clone. Next: dvc repro")
 
 
 @store.command()

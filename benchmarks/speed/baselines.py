@@ -92,7 +92,7 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
     from sentifuse.cache.store import Store
     from sentifuse.fusion.data import Data
     from sentifuse.fusion.trainer import predict, training_loss
-    from sentifuse.workspace.corpus import recorded_manifest
+    from sentifuse.workspace.manifest_file import recorded_manifest
     from sentifuse.workspace.params import read_params
     from sentifuse.workspace.paths import Workspace
 

@@ -21,6 +21,9 @@ class Index:
     joined: dict[int, dict[str, str]]  # window -> utterance id -> key of its preceding turns, encoded together
     missing: dict[str, str]  # utterance id -> why it has no row
     shards: dict[str, str] = field(default_factory=dict)  # file name -> checksum; none in a request for rows
+    # These two are written only where they are set.
+    withdrawn: str = ""  # a hash of the withdrawals that had been made: no shard holds a row of theirs
+    reader: str = ""  # only in a request: the code that reads the content
 
     def all_keys(self) -> set[str]:
         return set(self.rows.values()).union(*(keys.values() for keys in self.joined.values()))
@@ -30,6 +33,7 @@ class Index:
 
     def as_bytes(self) -> bytes:
         entries = {"format_version": FORMAT_VERSION, **vars(self), "recipe": asdict(self.recipe)}
+        entries = {name: value for name, value in entries.items() if value != ""}
         body = json.dumps(entries, indent=1, ensure_ascii=False).removesuffix("\n}").encode()
         return body + TRAILER.format(zlib.crc32(body)).encode()
 
@@ -48,4 +52,5 @@ class Index:
         if content[-length:] != TRAILER.format(zlib.crc32(content[:-length])).encode():
             raise DamagedFile.at(path)
         joined = {int(window): keys for window, keys in data["joined"].items()}
-        return cls(Recipe(**data["recipe"]), data["views"], data["rows"], joined, data["missing"], data["shards"])
+        entries = (data["views"], data["rows"], joined, data["missing"], data["shards"])
+        return cls(Recipe(**data["recipe"]), *entries, data.get("withdrawn", ""), data.get("reader", ""))

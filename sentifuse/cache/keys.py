@@ -22,6 +22,11 @@ class Recipe:
     def id(self) -> str:
         return digest([self.extractor, self.version, self.settings])
 
+    @property
+    def saw_training_labels(self) -> bool:
+        """Whether the encoder was tuned on them, so that a training row's values give its label away."""
+        return "trained_on" in self.settings
+
     def key(self, contents: Sequence[str]) -> str:
         """The key of the row that encodes these turns together, each given as the hash of its content."""
         return digest([self.id, *contents])

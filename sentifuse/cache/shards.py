@@ -32,14 +32,18 @@ class DamagedFile(SentifuseError):
         )
 
 
-def write_shard(folder: Path, recipe: Recipe, rows: Mapping[str, Views], missing: Mapping[str, str]) -> Path:
-    """Store rows, and the reasons of those that could not be extracted, by key."""
+def write_shard(
+    folder: Path, recipe: Recipe, rows: Mapping[str, Views], missing: Mapping[str, str], reader: str = ""
+) -> Path:
+    """Store rows by key, and the reasons of those that could not be extracted. `reader` names the code that tried."""
     keys, missing_keys = sorted(rows), sorted(missing)
     # Built in memory: HDF5 does not recover from a write that fails, as on a full disk.
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["recipe"] = json.dumps(asdict(recipe), sort_keys=True)
+        if missing and reader:
+            file.attrs["reader"] = reader
         file["keys"] = np.array(keys, dtype=f"S{DIGEST_LENGTH}")
         file["missing/keys"] = np.array(missing_keys, dtype=f"S{DIGEST_LENGTH}")
         file.create_dataset("missing/reasons", data=[missing[key] for key in missing_keys], dtype=h5py.string_dtype())
@@ -96,6 +100,8 @@ class Shard:
             raise DamagedFile.at(path)
         with h5py.File(path, "r", locking=False) as file:  # network disks often have no locks
             check_format(path, int(file.attrs["format_version"]), FORMAT_VERSION)
+            self.recipe = Recipe(**json.loads(file.attrs["recipe"]))
+            self.reader: str = file.attrs.get("reader", "")
             self.keys = _strings(file["keys"])
             self.missing = dict(zip(_strings(file["missing/keys"]), _strings(file["missing/reasons"]), strict=True))
             self.blocks = {
@@ -104,6 +110,19 @@ class Shard:
                 )
                 for view, group in file["views"].items()
             }
+
+    def all_keys(self) -> set[str]:
+        return {*self.keys, *self.missing}
+
+    def cut_to(self, wanted: set[str]) -> Path | None:
+        """Replace this shard by one that holds only these keys, and give its path. None if it has none of them."""
+        if self.all_keys() <= wanted:
+            return self.path
+        missing = {key: reason for key, reason in self.missing.items() if key in wanted}
+        rows = self.rows(wanted)
+        path = write_shard(self.path.parent, self.recipe, rows, missing, self.reader) if rows or missing else None
+        self.path.unlink()
+        return path
 
     def rows(self, wanted: Collection[str]) -> dict[str, Views]:
         numbers = {key: number for number, key in enumerate(self.keys) if key in wanted}

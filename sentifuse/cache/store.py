@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sentifuse.cache.index import Index
+from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Array, Block, DamagedFile, Shard, Views, checksum
 from sentifuse.errors import SentifuseError, suggest
 from sentifuse.files import link
@@ -19,7 +20,10 @@ INDEX_FILE = "index.json"
 class Rows(Mapping[str, Array]):
     """Each utterance's (steps, width) array, read from disk when it is asked for. It can be sent to other processes."""
 
-    def __init__(self, keys: Mapping[str, str], numbers: Mapping[str, int], blocks: list[Block]) -> None:
+    def __init__(
+        self, recipe: Recipe, keys: Mapping[str, str], numbers: Mapping[str, int], blocks: list[Block]
+    ) -> None:
+        self.recipe = recipe
         self._keys, self._numbers, self._blocks = keys, numbers, blocks  # a row's number counts on through the blocks
         self._starts = np.cumsum([0, *(len(block.offsets) - 1 for block in blocks)])
         self.width = blocks[0].width if blocks else 0
@@ -75,7 +79,8 @@ class Store:
         """Make `folder` hold these shards, which must be intact, and no others."""
         for shard in shards:
             link(shard, folder / shard.name)
-        replace(index, shards={shard.name: checksum(shard) for shard in sorted(shards)}).write(folder / INDEX_FILE)
+        checksums = {shard.name: checksum(shard) for shard in sorted(shards)}
+        replace(index, shards=checksums, reader="").write(folder / INDEX_FILE)
         for stale in {path.name for path in folder.glob("*.h5")} - {path.name for path in shards}:
             (folder / stale).unlink()
         return cls(folder)
@@ -96,11 +101,17 @@ class Store:
                 f"{self.folder} has no joined context of {joined} turns. Set `context: {joined}` on it."
             )
         shards, numbers = self._contents
-        return Rows(self.index.joined[joined] if joined else self.index.rows, numbers, [s.blocks[view] for s in shards])
+        keys = self.index.joined[joined] if joined else self.index.rows
+        return Rows(self.index.recipe, keys, numbers, [shard.blocks[view] for shard in shards])
 
     def find(self, keys: Collection[str]) -> Iterator[dict[str, Views]]:
         """Those of these keys' rows that it holds, a shard at a time."""
         return filter(None, (shard.rows(keys) for shard in self._contents[0]))
+
+    def reasons(self) -> dict[str, str]:
+        """Why its shards lack the rows that could not be extracted, by key."""
+        shards = (Shard(self.folder / name, known) for name, known in self.index.shards.items())
+        return {key: reason for shard in shards for key, reason in shard.missing.items()}
 
     def verify(self) -> list[str]:
         """What is wrong, by the full hash of every shard. Empty if nothing is."""

@@ -1,4 +1,4 @@
-"""Whether two runs differ by more than noise: a paired bootstrap over dialogues and seeds."""
+"""Whether two runs differ by more than noise: a paired bootstrap over groups of rows, such as dialogues, and seeds."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,11 @@ from sentifuse.fusion.predictions import Prediction
 RESAMPLES = 2000
 RESAMPLES_AT_ONCE = 250
 COVERAGE = 0.95
-FEWEST_GROUPS = 5  # with fewer dialogues, resampling them says nothing about others
+FEWEST_GROUPS = 5  # with fewer, resampling them says nothing about others
 
 
 class Difference(NamedTuple):
-    """A run's score less the base run's. With too few dialogues it has no interval."""
+    """A run's score less the base run's. With too few groups it has no interval."""
 
     value: float | None
     low: float | None
@@ -31,7 +31,7 @@ class Difference(NamedTuple):
 def compare(
     run: Sequence[Prediction], base: Sequence[Prediction], split: str, protocol: str, groups: Mapping[str, str]
 ) -> dict[str, Difference]:
-    """`groups` gives each id's dialogue. Its rows are not independent, so they are drawn together."""
+    """`groups` gives each id's group. Its rows are not independent, so they are drawn together."""
     labels = {row.id: row.label for row in base if row.split == split and row.label is not None}
     sides = [_by_seed(rows, split, list(labels)) for rows in (run, base)]
     names, group_of = np.unique([groups[id_] for id_ in labels], return_inverse=True)

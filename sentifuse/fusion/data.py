@@ -154,8 +154,9 @@ class Data:
     def _turns(self, stream: StreamName) -> Layout:
         run, count, window = self.run, len(self.manifest), self.run.window.get(stream, 0)
         slots = 1 + (max(run.window.values(), default=0) if run.context == "turns" else 1)
+        adapted = any(self._rows[source].recipe.saw_training_labels for source in self._sources[stream])
         if run.context == "turns" or not window:
-            layout = layouts.with_turns(self.manifest, self.widths[stream], window, max(slots, 2))
+            layout = layouts.with_turns(self.manifest, self.widths[stream], window, max(slots, 2), adapted)
             self._vectors(stream, layout.values[:count])
             return layout
         layout = layouts.with_context(count, self.widths[stream])
@@ -163,10 +164,14 @@ class Data:
         self._vectors(stream, own)
         if run.context == "joined" and window > 1:  # one turn, joined with nothing, is that turn's own row
             self._vectors(stream, context, joined=window)
+            if original := self.manifest.original:  # the turns were joined by its splits, and a fold may hide some
+                for position in range(count):
+                    if not set(original.context(position, window)) <= set(self.manifest.context(position, window)):
+                        context[position] = np.nan
             return layout
         turns_of = self.manifest.random_context if run.context == "random" else self.manifest.context
         for position in range(count):
-            if turns := turns_of(position, window):
+            if turns := turns_of(position, window, adapted):
                 context[position] = layouts.mean_of_steps(own[turns])
         return layout
 

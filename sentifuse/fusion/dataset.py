@@ -38,10 +38,11 @@ class UtteranceDataset(Dataset[Item]):
 
     def __getitem__(self, number: int) -> Item:
         position = self.positions[number]
-        main, turns = self.manifest.utterances[position], [*self.manifest.context(position, self.window), position]
-        ids = {self.window - (position - turn): self.manifest.utterances[turn].id for turn in turns}  # by slot
+        main = self.manifest.utterances[position]
         item: Item = {"id": main.id, "label": torch.tensor(np.nan if main.label is None else main.label)}
         for name, rows in self.features.items():
+            turns = [*self.manifest.context(position, self.window, rows.recipe.saw_training_labels), position]
+            ids = {self.window - (position - turn): self.manifest.utterances[turn].id for turn in turns}  # by slot
             values = np.full((self.window + 1, max(1, *map(rows.length, ids.values())), rows.width), np.nan, np.float32)
             for slot, id_ in ids.items():
                 if id_ in rows:

@@ -15,7 +15,7 @@ def group_of(utterance: Utterance, group: str) -> str:
             f"Folds by speaker need a speaker for {utterance.id}. "
             "Fill that column in, and name it in params.yaml as dataset.columns: {speaker: NAME}."
         )
-    return utterance.speaker if group == "speaker" else utterance.dialogue
+    return {"speaker": utterance.speaker, "dataset": utterance.group}.get(group) or utterance.dialogue
 
 
 def fold_manifests(manifest: Manifest, folds: int, group: str) -> Iterator[Manifest]:
@@ -25,17 +25,20 @@ def fold_manifests(manifest: Manifest, folds: int, group: str) -> Iterator[Manif
     rows = [utterance for utterance in manifest if utterance.split != "test"]
     sizes = Counter(group_of(utterance, group) for utterance in rows if utterance.label is not None)
     if len(sizes) < folds:
-        raise SentifuseError(f"{folds} folds need as many {group}s outside the test split; there are {len(sizes)}.")
+        kind = group if group != "dataset" else "group" if any(u.group for u in rows) else "dialogue"
+        raise SentifuseError(
+            f"{folds} folds need as many {kind}s outside the test split; there are {len(sizes)}. Ask for fewer folds"
+            + (", or set `group: dialogue` in place of dataset.group_by's." if kind == "group" else ".")
+        )
     fold_of, filled = {}, [0] * folds
     for name in sorted(sizes, key=lambda name: (-sizes[name], digest(name))):  # each to the emptiest fold
         fold_of[name] = filled.index(min(filled))
         filled[fold_of[name]] += sizes[name]
     for fold in range(folds):
         splits: dict[int | None, str] = {fold: "test", (fold + 1) % folds: "valid"}
-        yield Manifest(
+        resplit = (
             # A test row keeps its place, so that its neighbours' context stays theirs, but it is never seen.
-            replace(u, split=UNSEEN)
-            if u.split == "test"
-            else replace(u, split=splits.get(fold_of.get(group_of(u, group)), "train"))
+            replace(u, split=UNSEEN if u.split == "test" else splits.get(fold_of.get(group_of(u, group)), "train"))
             for u in manifest
         )
+        yield Manifest(resplit, original=manifest)

@@ -36,11 +36,11 @@ def mean_of_steps(steps: Array) -> Array:
     return mean
 
 
-def with_turns(manifest: Manifest, width: int, window: int, length: int) -> Layout:
+def with_turns(manifest: Manifest, width: int, window: int, length: int, adapted: bool) -> Layout:
     """[turn -K, ..., turn -1, main] in `length` slots. Each turn has its own slot, the same in every stream."""
     index = np.full((len(manifest), length), NOTHING)
     for position in range(len(manifest)):
-        for turn in [*manifest.context(position, window), position]:
+        for turn in [*manifest.context(position, window, adapted), position]:
             index[position, length - 1 - (position - turn)] = turn
     return Layout.empty(len(manifest), width, index)
 

@@ -4,12 +4,14 @@ A head has some 200 small tensors. Visiting each for each of these steps costs m
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw  # the class would import torch's compiler, which takes seconds
 
+from sentifuse.errors import SentifuseError
 from sentifuse.fusion.heads.linear import without_linear_path
 from sentifuse.fusion.settings import RunSettings
 
@@ -24,10 +26,34 @@ class Group:
         self.weights, self.decay = weights, decay
         self._sizes = [w.numel() + -w.numel() % ALIGNMENT for w in weights]
         self.values, self.gradients, self.mean, self.square = (weights[0].new_zeros(sum(self._sizes)) for _ in range(4))
-        for own, values, gradient in zip(weights, self.views(self.values), self.views(self.gradients), strict=True):
-            own.data, own.grad = values.copy_(own.data), gradient
+        self._places = list(zip(weights, self.views(self.values), self.views(self.gradients), strict=True))
+        self._addresses = [values.data_ptr() for _, values, _ in self._places]
+        for own, values, gradient in self._places:
+            own.data, own.grad = values.copy_(own.data), gradient if own.grad is None else gradient.copy_(own.grad)
         self.average = self.values.clone()
         self.steps = torch.zeros((), device=self.values.device)
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Around an update of the buffers, for the weights that the head has since taken out of them.
+
+        `flatten_parameters()` moves an LSTM's weights to storage of its own, and `zero_grad()` drops the gradients.
+        Such a weight is copied in before, and out after. One that the head has frozen meanwhile keeps its value.
+        """
+        moved = []
+        for (own, values, gradient), address in zip(self._places, self._addresses, strict=True):
+            if own.grad is not gradient:
+                own.grad = gradient.zero_() if own.grad is None else gradient.copy_(own.grad)
+            if own.data_ptr() == address and not own.requires_grad:
+                own.data = own.data.clone()
+            if own.data_ptr() != address:
+                moved.append((own, values.copy_(own.data)))
+        yield
+        for own, values in moved:
+            if own.requires_grad:
+                own.data.copy_(values)
+            else:
+                values.copy_(own.data)
 
     def views(self, flat: Tensor) -> list[Tensor]:
         return [part[: w.numel()].view(w.shape) for part, w in zip(flat.split(self._sizes), self.weights, strict=True)]
@@ -40,16 +66,32 @@ class Optimiser:
     """
 
     def __init__(self, head: nn.Module, run: RunSettings) -> None:
-        self.head, self.lr = head, run.lr
+        self.head, self.run = head, run
+        self.groups: list[Group] = []
+        self._weights = list(head.parameters())
+        self._frozen = dict(without_linear_path(head).named_parameters())
+        self._adopt_unfrozen()
+
+    def _adopt_unfrozen(self) -> None:
         alike: dict[tuple[float, torch.dtype], list[Tensor]] = defaultdict(list)
-        for name, weights in without_linear_path(head).named_parameters():
-            decay = run.input_decay if name.startswith("inputs.") else run.weight_decay
-            if weights.requires_grad:
-                alike[decay if weights.ndim > 1 else 0.0, weights.dtype].append(weights)
-        self.groups = [Group(weights, decay) for (decay, _), weights in alike.items()]
+        for name in [name for name, weights in self._frozen.items() if weights.requires_grad]:
+            weights = self._frozen.pop(name)
+            decay = self.run.input_decay if name.startswith("inputs.") else self.run.weight_decay
+            alike[decay if weights.ndim > 1 else 0.0, weights.dtype].append(weights)
+        self.groups += [Group(weights, decay) for (decay, _), weights in alike.items()]
 
     def step(self, share: float) -> None:
         """Follow the gradients and clear them. The average moves `share` of the way to the new weights."""
+        self._adopt_unfrozen()
+        with ExitStack() as stack:
+            for group in self.groups:
+                stack.enter_context(group.updating())
+            self._follow_gradients()
+        for group in self.groups:
+            group.gradients.zero_()
+            group.average.lerp_(group.values, share)
+
+    def _follow_gradients(self) -> None:
         norm = torch.stack([group.gradients.dot(group.gradients) for group in self.groups]).sum().sqrt()
         excess = (norm.float() / MAX_GRADIENT_NORM).clamp(min=1)
         for group in self.groups:
@@ -63,19 +105,22 @@ class Optimiser:
                 beta1=0.9,
                 beta2=0.999,
                 eps=1e-8,
-                lr=self.lr,
+                lr=self.run.lr,
                 weight_decay=group.decay,
                 grad_scale=excess,
                 fused=True,
                 amsgrad=False,
                 maximize=False,
             )
-            group.gradients.zero_()
-            group.average.lerp_(group.values, share)
 
     @torch.no_grad()
     def write_average(self, twin: nn.Module) -> None:
         """Into a copy of the head, with the head's buffers."""
+        if list(map(id, self.head.parameters())) != list(map(id, self._weights)):
+            raise SentifuseError(
+                "The head made or replaced a parameter during training, and that would not be trained. "
+                "Make every parameter in __init__, and change one only in place."
+            )
         twins: dict[Tensor, Tensor] = dict(zip(self.head.parameters(), twin.parameters(), strict=True))
         for group in self.groups:
             for weights, average in zip(group.weights, group.views(group.average), strict=True):

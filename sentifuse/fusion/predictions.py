@@ -1,7 +1,7 @@
 """A run's predictions as a table, and their scores over seeds."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -74,6 +74,11 @@ def summarise(predictions: Iterable[Prediction], split: str, protocol: str) -> d
         score([label for label, _ in pairs], [value for _, value in pairs], protocol) for pairs in by_seed.values()
     ]
     return {name: Spread.of([seed[name] for seed in scores]) for name in (scores[0] if scores else ())}
+
+
+def count_zeros(predictions: Iterable[Prediction], split: str) -> int:
+    """The split's rows that are labelled 0, for one seed."""
+    return max(Counter(row.seed for row in predictions if row.split == split and row.label == 0).values(), default=0)
 
 
 def averaged(predictions: Iterable[Prediction]) -> list[Prediction]:

@@ -2,16 +2,16 @@
 
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sentifuse.errors import require
-from sentifuse.plugins import load_plugin
+from sentifuse.plugins import Plugin
 
 if TYPE_CHECKING:
     from torch import nn
 
-TRAINER_VERSION = 2  # raise it, or a head's version, when the same settings give other numbers
+TRAINER_VERSION = 3  # raise it, or a head's version, when the same settings give other numbers
 
 StreamName = Literal["text", "audio", "face"]
 STREAMS: tuple[StreamName, ...] = ("text", "audio", "face")
@@ -159,7 +159,7 @@ class CustomHeadSettings(HeadSettings):
     options: dict[str, Any] = field(default_factory=dict)
 
     def build(self, widths: Mapping[str, int]) -> "nn.Module":
-        head: nn.Module = load_plugin(self.code)(dict(widths), **self.options)
+        head: nn.Module = Plugin(self.code).load()(dict(widths), **self.options)
         return head
 
 
@@ -211,7 +211,8 @@ class RunSettings:
     linear_path: float = 0.0  # the share of the ridge solution that is added to the head's prediction
 
     folds: int = 0  # also score by cross-validation over the training and validation rows
-    group: Literal["dialogue", "speaker"] = "dialogue"  # what no two folds share
+    group: Literal["dataset", "dialogue", "speaker"] = "dataset"  # what no two folds share: by default, its group_by
+    tuned: bool = False  # these settings were chosen by the validation or cross-validation scores, which so flatter
 
     def __post_init__(self) -> None:
         require(len(self.streams) > 0 and all(self.streams.values()), "streams must each name one or more features")
@@ -239,6 +240,14 @@ class RunSettings:
 
         head = self.model.build(widths)
         return WithLinearPath(head, widths, self.model.axis, self.linear_path) if self.has_linear_path else head
+
+    def on_text_alone(self) -> "RunSettings | None":
+        """The same run without its other streams. None where there is no text, or nothing else."""
+        if "text" not in self.streams or len(self.streams) == 1:
+            return None
+        window: dict[StreamName, int] = {"text": self.window["text"]} if "text" in self.window else {}
+        context = self.context if window else "pooled"
+        return replace(self, streams={"text": self.streams["text"]}, window=window, context=context)
 
     @property
     def features(self) -> list[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sentifuse.manifests.grouping import tie_values
 from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
 
 SHORTEST_SECONDS = 0.25
@@ -128,6 +129,16 @@ def _of_clips(facts: Mapping[str, Facts]) -> Iterator[Finding]:
             "several faces": faces > 1,
         }
         yield from ((kind, id_) for kind, found in faults.items() if found)
+
+
+def repeats_in_two_splits(manifest: Manifest, recordings: Mapping[str, str]) -> Iterator[Finding]:
+    """As where each rater has a row. `recordings` gives a hash of each id's clip or ready-made features.
+
+    A sentence that was recorded again is another utterance.
+    """
+    texts = zip(manifest, tie_values(manifest.utterances, "text"), strict=True)
+    names = {u.id: f"{recordings.get(u.id, '')} {text}" for u, text in texts if text}
+    yield from in_two_splits("same sentence", manifest, names, show_name=False)
 
 
 def _of_transcripts(manifest: Manifest, facts: Mapping[str, Facts]) -> Iterator[Finding]:

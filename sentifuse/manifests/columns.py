@@ -15,8 +15,10 @@ USUAL_NAMES = {
     "media": ("media", "file", "filename", "file_name", "path", "file_path", "clip", "video", "audio", "recording"),
     "start": ("start", "start_time", "starttime", "begin", "onset"),
     "end": ("end", "end_time", "endtime", "stop", "offset"),
+    "speaker": tuple(
+        person + suffix for person in ("participant", "speaker", "actor", "subject") for suffix in ("_id", "id", "")
+    ),
     # These are used only when asked for.
-    "speaker": (),
     "channel": (),
     "side": (),
 }

@@ -27,22 +27,39 @@ class FeatureTable:
     rows: dict[str, Steps]  # by utterance id; NaN where a cell is empty
 
 
-def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]) -> FeatureTable:
-    """One row an utterance, or one for each step if a column such as `frame` orders them."""
-    names = {role: names_for(role, chosen) + usual for role, usual in USUAL_NAMES.items()}
+def read_rows_by_id(path: Path, chosen: Mapping[str, str]) -> tuple[Table, dict[str, list[Row]]]:
+    names = _id_names(chosen)
 
     def is_header(header: list[str]) -> bool:
-        return "id" in header or all(not set(header).isdisjoint(names[role]) for role in ("dialogue", "turn"))
+        return "id" in header or all(not set(header).isdisjoint(own) for own in names)
 
     table = read_table(path, is_header, NEEDS)
-    pair = [column for role in ("dialogue", "turn") if (column := find_column(table, names[role])) is not None]
-    id_columns = pair if len(pair) == 2 else [table.header.index("id")]
+    columns, by_id = _id_columns(table, chosen), defaultdict(list)
+    for row in table.rows:
+        if not all(row.cells[column] for column in columns):
+            raise table.error(row, "the id is empty. Fill it in, or remove the row.")
+        by_id["/".join(plain_id(row.cells[column]) for column in columns).replace(MMSA_SEPARATOR, "/")].append(row)
+    return table, by_id
+
+
+def _id_names(chosen: Mapping[str, str]) -> list[tuple[str, ...]]:
+    return [names_for(role, chosen) + USUAL_NAMES[role] for role in ("dialogue", "turn")]
+
+
+def _id_columns(table: Table, chosen: Mapping[str, str]) -> list[int]:
+    pair = [column for names in _id_names(chosen) if (column := find_column(table, names)) is not None]
+    return pair if len(pair) == 2 else [table.header.index("id")]
+
+
+def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]) -> FeatureTable:
+    """One row an utterance, or one for each step if a column such as `frame` orders them."""
+    table, by_id = read_rows_by_id(path, chosen)
+    id_columns = _id_columns(table, chosen)
     step = find_column(table, STEP_NAMES)
 
     reserved = {"id", *STEP_NAMES, *LABEL_NAMES, *map(column_name, chosen.values())}
-    reserved.update(
-        *(usual for role, usual in USUAL_NAMES.items() if role not in ("start", "end"))
-    )  # onset is a measure
+    # An onset or a count of subjects may be a measure. A label table's speaker column is among those chosen.
+    reserved.update(*(usual for role, usual in USUAL_NAMES.items() if role not in ("start", "end", "speaker")))
     # A first column with no name is the row number that pandas and R write.
     others = [
         i for i, name in enumerate(table.header) if name and name != "unnamed:_0" and i not in [*id_columns, step]
@@ -51,11 +68,6 @@ def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]
     if not values:
         raise SentifuseError(f"{path} has no feature columns. Add a column of numbers beside the ids.")
 
-    by_id: dict[str, list[Row]] = defaultdict(list)
-    for row in table.rows:
-        if not all(row.cells[column] for column in id_columns):
-            raise table.error(row, "the id is empty. Fill it in, or remove the row.")
-        by_id["/".join(plain_id(row.cells[column]) for column in id_columns).replace(MMSA_SEPARATOR, "/")].append(row)
     joined = match_names([utterance.id for utterance in manifest], by_id, path)
     if not joined:
         raise SentifuseError(

@@ -3,13 +3,14 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.casing import normalise_case
 from sentifuse.manifests.columns import USUAL_NAMES, check_roles, find_roles, names_for
+from sentifuse.manifests.grouping import GROUPS_FILE, Groups, Tie, read_groups
 from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id
 from sentifuse.manifests.joining import join_tables
 from sentifuse.manifests.splits import Splitter, split_of
@@ -29,13 +30,23 @@ NEEDS = (
 
 
 def read_labels(path: Path | str, columns: Mapping[str, str] | None = None, split_seed: int | None = None) -> Manifest:
-    """`columns` and `split_seed` are as under `dataset` in params.yaml."""
+    """`columns` and `split_seed` are as under `dataset` in params.yaml. A workspace's table keeps its grouping."""
     table = LabelTable.read([Path(path)], columns or {}).labelled()
     if "split" not in table.roles and split_seed is None:  # any other seed would train on a workspace's test rows
         raise SentifuseError(
             f"{path} has no split column. Pass split_seed, as dataset.split_seed in params.yaml has it."
         )
-    return table.manifest(split_seed)
+    return table.manifest(split_seed, None if split_seed is None else _group_by_of_workspace(Path(path).resolve()))
+
+
+def _group_by_of_workspace(labels: Path) -> list[Tie] | None:
+    from ruamel.yaml import YAML  # here, since a bare GPU machine may lack it
+
+    for params in filter(Path.is_file, (folder / "params.yaml" for folder in labels.parents)):
+        match YAML(typ="safe").load(params):
+            case {"dataset": {"labels": str(name), "group_by": ties}} if (params.parent / name).resolve() == labels:
+                return ties if isinstance(ties, list | None) else [ties]
+    return None
 
 
 def read_label_table(paths: Sequence[Path], chosen: Mapping[str, str]) -> Table:
@@ -66,7 +77,7 @@ class LabelTable:
     """A table's utterances, in the order of its rows, and with the split '' where it gives none."""
 
     def __init__(self, table: Table, chosen: Mapping[str, str]) -> None:
-        self.table, self.roles = table, find_roles(table, chosen)
+        self.table, self.chosen, self.roles = table, dict(chosen), find_roles(table, chosen)
         if not {"dialogue", "media", "text"} & self.roles.keys():
             raise self._lacks("dialogue, media or text")
         if "split" not in self.roles and SUMMARY.fullmatch((last := table.rows[-1]).cells[0]):
@@ -101,16 +112,56 @@ class LabelTable:
                 )
         return self
 
-    @property
-    def grouped_by(self) -> str:
-        return next(role for role in ("speaker", "dialogue", "media", "text") if role in self.roles)
+    def leave_out(self, unwanted: Callable[[Utterance], bool]) -> None:
+        """The other rows keep their ids, even those that come from counting rows."""
+        kept = [pair for pair in zip(self.utterances, self.table.rows, strict=True) if not unwanted(pair[0])]
+        self.utterances, self.table = [u for u, _ in kept], replace(self.table, rows=[row for _, row in kept])
 
-    def splitter(self) -> Splitter:
-        field = "dialogue" if self.grouped_by == "media" else self.grouped_by
-        return Splitter(self.utterances, [getattr(u, field) or u.dialogue for u in self.utterances])
+    def name_role(self, ties: Sequence[Tie]) -> str:
+        """The field from which a row's split is drawn."""
+        return "speaker" if "speaker" in ties else "dialogue" if {"dialogue", "media"} & self.roles.keys() else "text"
 
-    def manifest(self, split_seed: int | None = None) -> Manifest:
-        return Manifest(self.splitter().split(split_seed))
+    def groups(self, ties: Sequence[Tie], recorded: Mapping[str, str] | None = None) -> Groups:
+        return Groups(self.utterances, ties, self.name_role(ties), recorded or {})
+
+    def manifest(
+        self,
+        split_seed: int | None = None,
+        group_by: Sequence[Tie] | None = None,
+        recorded: Mapping[str, str] | None = None,
+    ) -> Manifest:
+        """With no `group_by`, splits are drawn by a speaker column that was asked for, or else by dialogue.
+
+        `recorded` holds the groups' first names. By default, they are read from the file beside the table.
+        """
+        if group_by is None:
+            role = self.name_role(["speaker"] if self.chosen.get("speaker") else [])
+            names = [getattr(u, role) or u.dialogue for u in self.utterances]
+            return Manifest(Splitter(self.utterances, names).split(split_seed))
+        if "speaker" in group_by and "speaker" not in self.roles:
+            raise SentifuseError(
+                f"{self.table.source} has no speaker column, and dataset.group_by in params.yaml needs one. "
+                "Name it under dataset.columns."
+            )
+        if recorded is None:
+            recorded = read_groups(self.table.path.with_name(GROUPS_FILE), self.name_role(group_by))
+        groups = self.groups(group_by, recorded)
+        utterances = groups.splitter().split(split_seed)
+        self._refuse_joined_groups(groups, utterances)
+        return Manifest(groups.marked(utterances))
+
+    def _refuse_joined_groups(self, groups: Groups, split: Sequence[Utterance]) -> None:
+        """New rows can join two groups whose splits were drawn apart. Neither may move, and no split may leak."""
+        drawn = {given.split for given, u in zip(self.utterances, split, strict=True) if given.split != u.split}
+        among = [row for row, u in enumerate(self.utterances) if u.split in drawn and u.label is not None]
+        if torn := groups.torn(split, among):
+            first, second = torn
+            raise self.table.error(
+                self.table.rows[second],
+                f"this row was drawn for {split[second].split} and line {self.table.rows[first].line} for "
+                f"{split[first].split}, but newer rows join them by {' or '.join(groups.ties)}. Remove those rows, "
+                f"take that tie out of dataset.group_by, or delete {GROUPS_FILE} to let the splits move.",
+            )
 
     def _lacks(self, role: str) -> SentifuseError:
         return SentifuseError(f"{self.table.source} has no {role} column among {', '.join(self.table.header)}. {NEEDS}")

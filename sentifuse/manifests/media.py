@@ -1,5 +1,6 @@
 """Finding each utterance's clip."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class MediaFolder:
                 continue
             self.searched.add((self.root / u.media).parent)
             names = (self.root / (u.media + suffix) for suffix in ("", *self.suffixes))
-            if path := next(filter(Path.is_file, names), None):
+            if path := next(filter(self._is_file, names), None):
                 found[u.id] = Clip(path, u.start, u.end, u.channel, u.side)
         for base in (self.root / "Raw", self.root) if dialogues else ():
             for folder in self._folders(base).values():
@@ -58,6 +59,10 @@ class MediaFolder:
         first = next(iter(utterances))
         place = first.media or (first.id if first.start is None else first.dialogue) + self.suffixes[0]
         return f"{self.root} holds no clip of the label table. Put {first.id} at {place} in it."
+
+    def name_of(self, path: Path) -> str:
+        """A file's path from this folder, as a label table would give it."""
+        return str(path).removeprefix(f"{self.root}{os.sep}").replace(os.sep, "/")
 
     def unused(self, clips: Collection[Clip]) -> list[Path]:
         """The files that no utterance has, in any form."""
@@ -82,15 +87,43 @@ class MediaFolder:
         return found | {u.id: Clip(path, channel=u.channel, side=u.side) for u, path in own}
 
     def _is_media(self, path: Path) -> bool:
-        return path.suffix.lower() in self.suffixes and not path.name.startswith("._") and path.is_file()
+        return path.suffix.lower() in self.suffixes and not path.name.startswith("._") and self._is_file(path)
 
     def _files(self, folder: Path) -> dict[str, Path]:
         files = filter(self._is_media, self._list(folder))
         return {path.stem: path for path in sorted(files, key=lambda path: -self.suffixes.index(path.suffix.lower()))}
 
     def _folders(self, folder: Path) -> dict[str, Path]:
-        return {path.name: path for path in self._list(folder) if path.is_dir()}
+        return {path.name: path for path in self._list(folder) if self._is_folder(path)}
 
     def _list(self, folder: Path) -> list[Path]:
         self.searched.add(folder)
         return sorted(folder.iterdir()) if folder.is_dir() else []
+
+    def _is_file(self, path: Path) -> bool:
+        return path.is_file()
+
+    def _is_folder(self, path: Path) -> bool:
+        return path.is_dir()
+
+
+class ListedFolder(MediaFolder):
+    """A media folder as a list of its files gives it, for a machine that does not have them."""
+
+    def __init__(self, root: Path, files: Iterable[Path]) -> None:
+        super().__init__(root)
+        self._files_listed = set(files)
+        self._entries: dict[Path, set[Path]] = defaultdict(set)
+        for path in self._files_listed:
+            while path != path.parent and path not in self._entries[path.parent]:
+                self._entries[path.parent].add(path)
+                path = path.parent
+
+    def _list(self, folder: Path) -> list[Path]:
+        return sorted(self._entries.get(folder, ()))
+
+    def _is_file(self, path: Path) -> bool:
+        return path in self._files_listed
+
+    def _is_folder(self, path: Path) -> bool:
+        return path in self._entries

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from sentifuse.files import digest
 from sentifuse.manifests.tables import Row, Table
@@ -14,6 +15,7 @@ SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
 )
 SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
 SHARES_OF_TRAIN = {"train": 0.85, "valid": 0.15}  # where only the validation split is lacking
+FAIR_PART = 1 / 3  # of its share, below which a drawn split is too small to be of use
 DRAWS = 200_000  # spent on finding a seed: many seeds for few groups, and few for many, where any will do
 
 
@@ -47,17 +49,29 @@ class Splitter:
 
     def best_seed(self) -> int:
         """The one that comes nearest to the shares of rows, and leaves no split empty. No label's value is seen."""
-        pairs = zip(self.utterances, self.groups, strict=True)
-        sizes = Counter(group for u, group in pairs if u.split in ("", "train") and u.label is not None)
 
         def misfit(seed: int) -> tuple[int, float]:
-            counts: Counter[str] = Counter()
-            for group, size in sizes.items():
-                counts[self._draw(group, seed)] += size
+            counts = self._counts(seed)
             empty = sum(2 - (split == "test") for split in self.shares if not counts[split])
-            return empty, sum(abs(counts[split] - share * sizes.total()) for split, share in self.shares.items())
+            return empty, sum(abs(counts[split] - share * counts.total()) for split, share in self.shares.items())
 
-        return min(range(min(500, 1 + DRAWS // (1 + len(sizes)))), key=misfit)
+        return min(range(min(500, 1 + DRAWS // (1 + len(self._sizes)))), key=misfit)
+
+    def can_fill_shares(self) -> bool:
+        """Whether the groups are small enough for each split to get a fair part of its share."""
+        counts = self._counts(self.best_seed())
+        return all(counts[split] >= FAIR_PART * share * counts.total() for split, share in self.shares.items())
+
+    @cached_property
+    def _sizes(self) -> Counter[str]:
+        pairs = zip(self.utterances, self.groups, strict=True)
+        return Counter(group for u, group in pairs if u.split in ("", "train") and u.label is not None)
+
+    def _counts(self, seed: int) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for group, size in self._sizes.items():
+            counts[self._draw(group, seed)] += size
+        return counts
 
     def split(self, seed: int | None) -> list[Utterance]:
         """With no seed, a validation split is not cut from a training split that the table gives."""

@@ -26,6 +26,7 @@ class Utterance:
     end: float | None = None
     channel: int = 0  # of the sound, counted from 1. 0 is their mean
     side: str = ""  # left or right: which of several faces to follow
+    group: str = ""  # names the rows that are not independent of this one, where that is not just its dialogue
 
     @property
     def id(self) -> str:
@@ -35,7 +36,9 @@ class Utterance:
 class Manifest:
     """A corpus's utterances: dialogue by dialogue, each in the order of its turns."""
 
-    def __init__(self, utterances: Iterable[Utterance]) -> None:
+    def __init__(self, utterances: Iterable[Utterance], original: "Manifest | None" = None) -> None:
+        """`original` is the corpus with its own splits, where these are those of a fold."""
+        self.original = original
         self.utterances = sorted(utterances, key=lambda u: (u.dialogue, natural_key(u.turn), u.turn))
 
     def __len__(self) -> int:
@@ -48,27 +51,28 @@ class Manifest:
     def training(self) -> list[Utterance]:
         return [u for u in self.utterances if u.split == "train" and u.label is not None]
 
-    def context(self, position: int, window: int) -> list[int]:
+    def context(self, position: int, window: int, adapted: bool = False) -> list[int]:
         """The positions of up to `window` turns before this one, oldest first.
 
-        A turn from a later split is left out, so that nothing is trained or chosen on test clips.
+        A turn from a later split is left out, so that nothing is trained or chosen on test clips. An `adapted`
+        feature of a training turn gives its label away, so there the other splits see no training turn either.
         """
-        return self._visible(position, range(max(0, position - window), position))
+        return self._visible(position, range(max(0, position - window), position), adapted)
 
-    def random_context(self, position: int, window: int) -> list[int]:
+    def random_context(self, position: int, window: int, adapted: bool = False) -> list[int]:
         """As many turns as `context` gives, drawn from anywhere else in the dialogue. The same ones every time."""
         main = self.utterances[position]
         start, end = (
             find(self.utterances, main.dialogue, key=lambda u: u.dialogue) for find in (bisect_left, bisect_right)
         )
-        others = self._visible(position, (other for other in range(start, end) if other != position))
-        return random.Random(main.id).sample(others, len(self.context(position, window)))
+        others = self._visible(position, (other for other in range(start, end) if other != position), adapted)
+        return random.Random(main.id).sample(others, len(self.context(position, window, adapted)))
 
-    def _visible(self, position: int, others: Iterable[int]) -> list[int]:
+    def _visible(self, position: int, others: Iterable[int], adapted: bool) -> list[int]:
         main = self.utterances[position]
+        visible = ORDER[1 if adapted and main.split != "train" else 0 : ORDER.index(main.split) + 1]
         return [
             other
             for other in others
-            if self.utterances[other].dialogue == main.dialogue
-            and ORDER.index(self.utterances[other].split) <= ORDER.index(main.split)
+            if self.utterances[other].dialogue == main.dialogue and self.utterances[other].split in visible
         ]

@@ -172,7 +172,14 @@ class Tuning:
         return int(saved["steps"])
 
 
-def adapt(settings: TextSettings, texts: Sequence[str], labels: Sequence[float], path: Path, on_step: OnStep) -> None:
+def adapt(
+    settings: TextSettings,
+    texts: Sequence[str],
+    labels: Sequence[float],
+    path: Path,
+    on_step: OnStep,
+    metadata: dict[str, str] | None = None,
+) -> None:
     """Write the adapter to `path`. Until then a checkpoint lies beside it, from which the next call goes on."""
     tuning = Tuning(settings, texts, labels)
     checkpoint = path.with_name(f"checkpoint-{digest(texts)}.safetensors")
@@ -187,6 +194,6 @@ def adapt(settings: TextSettings, texts: Sequence[str], labels: Sequence[float],
             tuning.save(checkpoint, step + 1)
             saved_at = time.monotonic()
         on_step(step + 1, len(batches))
-    write_file(path, safetensors.torch.save(tuning.weights))
+    write_file(path, safetensors.torch.save(tuning.weights, metadata))
     for stale in path.parent.glob("checkpoint-*.safetensors"):
         stale.unlink()

@@ -15,6 +15,7 @@ from distributed.system import MEMORY_LIMIT
 
 from sentifuse.errors import SentifuseError
 from sentifuse.machine import SCHEDULER_VARIABLE, WORKERS_VARIABLE, tune_process, worker_count
+from sentifuse.pipeline.isolation import KILLED, run_isolated
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.pipeline.tasks import Job, Outcome, run_task
 
@@ -30,7 +31,7 @@ def run_tasks(settings: FeatureSettings, tasks: Sequence[list[Job]]) -> Generato
     address = os.environ.get(SCHEDULER_VARIABLE)
     with _existing_cluster(address) if address else _local_cluster(worker_environments(settings, len(tasks))) as client:
         waiting, suspects, deaths_in_a_row = deque(tasks), [], 0
-        for jobs, outcome in _completed(client, settings, waiting, lambda: 2 * _count_workers(client)):
+        for jobs, outcome in _completed(client, run_task, settings, waiting, lambda: 2 * _count_workers(client)):
             deaths_in_a_row = 0 if outcome else deaths_in_a_row + 1
             if outcome:
                 yield outcome
@@ -43,13 +44,17 @@ def run_tasks(settings: FeatureSettings, tasks: Sequence[list[Job]]) -> Generato
                 waiting.extend([jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]])
             else:
                 suspects.append(jobs)
-        # Dask blames every task that a dead worker held. Only one that dies with no other under way is guilty.
-        for jobs, outcome in _completed(client, settings, deque(suspects), lambda: 1):
-            yield outcome or Outcome(crashed=[jobs[0].key])
+        # Dask blames every task that a dead worker held. So each is tried with no other under way.
+        for jobs, outcome in _completed(client, run_isolated, settings, deque(suspects), lambda: 1):
+            yield outcome or Outcome(failed={jobs[0].key: KILLED})
 
 
 def _completed(
-    client: Client, settings: FeatureSettings, waiting: deque[list[Job]], at_once: Callable[[], int]
+    client: Client,
+    run: Callable[[FeatureSettings, list[Job]], Outcome],
+    settings: FeatureSettings,
+    waiting: deque[list[Job]],
+    at_once: Callable[[], int],
 ) -> Iterator[tuple[list[Job], Outcome | None]]:
     """Work through `waiting`, which may grow meanwhile. A task whose worker died has no outcome."""
     running = as_completed(loop=client.loop)
@@ -57,7 +62,7 @@ def _completed(
     while waiting or jobs_of:
         for _ in range(min(len(waiting), at_once() - len(jobs_of))):
             jobs = waiting.popleft()
-            future = client.submit(run_task, settings, jobs, pure=False)
+            future = client.submit(run, settings, jobs, pure=False)
             jobs_of[future] = jobs
             running.add(future)
         future = next(running)

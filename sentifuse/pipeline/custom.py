@@ -1,6 +1,7 @@
 """A user's own extractor, given decoded content and pooled like any other."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.pipeline.decoding import read_audio, read_frames
 from sentifuse.pipeline.pooling import pool
 from sentifuse.pipeline.settings import CustomSettings, Unreadable
-from sentifuse.plugins import load_plugin
+from sentifuse.plugins import Plugin
 
 SAMPLE_RATE = 16_000
 MOST_LINES = 480
@@ -18,8 +19,15 @@ MOST_LINES = 480
 
 class CustomExtractor:
     def __init__(self, settings: CustomSettings) -> None:
-        self.settings = settings
-        self.extractor = load_plugin(settings.code)(**settings.options)
+        self.settings, self._plugin = settings, Plugin(settings.code)
+        with self._in_its_workspace():
+            self.extractor = self._plugin.load()(**settings.options)
+
+    @contextlib.contextmanager
+    def _in_its_workspace(self) -> Iterator[None]:
+        """A path in the options starts at the workspace, wherever the worker was started."""
+        with contextlib.chdir(self.settings.workspace), self._plugin.importing():
+            yield
 
     def read(self, turns: Sequence[Any]) -> Array:
         content: Any
@@ -29,7 +37,8 @@ class CustomExtractor:
             content = read_audio(turns, SAMPLE_RATE)
         else:
             content = (frame for clip in turns for frame in read_frames(clip, self.settings.rate, MOST_LINES))
-        steps = np.atleast_2d(np.asarray(self.extractor(content), dtype=np.float32))
+        with self._in_its_workspace():
+            steps = np.atleast_2d(np.asarray(self.extractor(content), dtype=np.float32))
         if steps.ndim > 2:
             raise SentifuseError(
                 f"{self.settings.code} gave the shape {steps.shape}. Return (width,) or (steps, width)."

@@ -1,7 +1,7 @@
 """Encoding jobs into shards, with a progress bar."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -10,12 +10,14 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import write_shard
+from sentifuse.pipeline.fixes import reader_version
 from sentifuse.pipeline.settings import Extractor, FeatureSettings
 from sentifuse.pipeline.tasks import Job, Outcome, plan_tasks, run_jobs
 
 # The most work that an interrupted run loses, besides the tasks under way. It doubles with each shard.
 FIRST_SHARD_SECONDS, SHARD_SECONDS = 4, 30
 SHARD_BYTES = 64 * 2**20
+CRASHED = "its worker crashed on it"
 
 
 def extract(
@@ -25,10 +27,12 @@ def extract(
     jobs: Sequence[Job],
     folder: Path,
     here: Callable[[FeatureSettings], Extractor] | None = None,
-) -> Outcome:
-    """Write the jobs' rows to new shards in `folder`. What comes back holds only the jobs that no shard records.
+    check: Callable[[Iterable[str]], None] = lambda _: None,
+) -> dict[str, str]:
+    """Write the jobs' rows to new shards in `folder`. Returns the reasons of those that failed for now, by key.
 
     With `here`, which gives a loaded extractor, the work is done in this process and not on a cluster.
+    `check` is given the keys of rows before they are stored, and may refuse them by raising.
     """
     tasks = plan_tasks(settings, jobs)
     if here or settings.reads == "table":  # which has nothing to compute, and is not worth starting a process for
@@ -40,32 +44,35 @@ def extract(
         outcomes = run_tasks(settings, tasks)
 
     sizes = {job.key: job.size for job in jobs}
-    unrecorded, pending = Outcome(), Outcome()
+    failed: dict[str, str] = {}
+    pending = Outcome()
     done, pending_bytes, seconds, last_write = 0, 0, FIRST_SHARD_SECONDS, time.monotonic()
 
     def write_pending() -> None:
         if pending.rows or pending.unreadable:
-            write_shard(folder, recipe, pending.rows, pending.unreadable)
+            write_shard(folder, recipe, pending.rows, pending.unreadable, reader_version(settings))
         pending.rows, pending.unreadable = {}, {}
 
     with progress_bar(transient=bool(here)) as progress, closing(outcomes):
         bar = progress.add_task(title, total=sum(sizes.values()), count=f"0/{len(jobs)} rows")
         try:
             for outcome in outcomes:
+                keys = [*outcome.rows, *outcome.unreadable, *outcome.failed, *outcome.crashed]
+                check(keys)
                 pending.rows |= outcome.rows
                 pending.unreadable |= outcome.unreadable
-                unrecorded.failed |= outcome.failed
-                unrecorded.crashed += outcome.crashed
+                failed |= outcome.failed
+                if outcome.crashed:  # recorded for no reader, so that the next extraction tries it again
+                    write_shard(folder, recipe, {}, dict.fromkeys(outcome.crashed, CRASHED))
                 pending_bytes += sum(steps.nbytes for row in outcome.rows.values() for steps in row.values())
                 if pending_bytes > SHARD_BYTES or time.monotonic() - last_write > seconds:
                     write_pending()
                     pending_bytes, seconds, last_write = 0, min(2 * seconds, SHARD_SECONDS), time.monotonic()
-                keys = [*outcome.rows, *outcome.unreadable, *outcome.failed, *outcome.crashed]
                 done += len(keys)
                 progress.update(bar, advance=sum(sizes[key] for key in keys), count=f"{done}/{len(jobs)} rows")
         finally:
             write_pending()
-    return unrecorded
+    return failed
 
 
 def progress_bar(transient: bool = False) -> Progress:

@@ -1,6 +1,7 @@
 """The register of extractors, with the settings of each. Reading it imports no model code."""
 
 import pkgutil
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
@@ -125,14 +126,16 @@ class TextSettings(EncoderSettings):
     pooling: tuple[TextPooling, ...] = ("mean",)
     prompt: str = TEXT
     adapt: Adaptation | None = None
-    # Filled in by the workspace: the hash of the training labels, and then the adapter's hash and place.
+    adapter: str = ""  # its hash. The user pins one with this; otherwise the workspace fills it in, once there is one
+    # Filled in by the workspace: a hash of the rows that the adapter is tuned on, and the adapter's place.
     trained_on: str = field(default="", metadata=DERIVED)
-    adapter: str = field(default="", metadata=DERIVED)
     adapter_file: str = field(default="", metadata=DERIVED)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.adapt is None or self.layers != (0,), "adapt needs a layer above 0 in layers")
+        require(not self.adapter or self.adapt is not None, "adapter needs the `adapt` settings that it was tuned with")
+        require(bool(re.fullmatch("([0-9a-f]{32})?", self.adapter)), "adapter must be the hash that `store ls` shows")
         require(self.prompt.count(TEXT) == 1, f"prompt must hold {TEXT} once")
         require(
             "mask" not in self.pooling or self.prompt.count(MASK) == 1,
@@ -231,11 +234,12 @@ class CustomSettings(ClipSettings):
 
     name = "custom"
     implementation = "sentifuse.pipeline.custom:CustomExtractor"
-    outside_recipe = ("context", "code", "rows_per_task")
+    outside_recipe = ("context", "code", "workspace", "rows_per_task")
 
     code: str  # path/to/file.py:Class
     reads: Literal["text", "audio", "video"]  # type: ignore[misc]
-    revision: str = ""  # the class's name and its file's hash, once pinned
+    revision: str = ""  # once pinned: the class's name, and a hash of its code and of the files in its options
+    workspace: str = field(default=".", metadata=DERIVED)
     options: dict[str, Any] = field(default_factory=dict, hash=False)
     pooling: tuple[Pooling, ...] = ("mean",)
     rate: float = 2.0

@@ -28,8 +28,8 @@ class Outcome:
 
     rows: dict[str, Views] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)  # the content's own fault: worth remembering
-    failed: dict[str, str] = field(default_factory=dict)  # the disk's or the network's: worth another try
-    crashed: list[str] = field(default_factory=list)  # took their worker down, for either kind of reason
+    failed: dict[str, str] = field(default_factory=dict)  # the disk's, the memory's or the network's: worth another try
+    crashed: list[str] = field(default_factory=list)  # made their process crash, even when alone in it
 
 
 def plan_tasks(settings: FeatureSettings, jobs: Sequence[Job]) -> list[list[Job]]:

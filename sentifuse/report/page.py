@@ -29,6 +29,10 @@ class AblationResult:
     table: ScoreTable
     tsne: dict[str, list[list[float]]]
 
+    @property
+    def within_noise(self) -> bool:
+        return all(self.table.verdict(row) in ("base", "within noise") for row in self.table.rows)
+
 
 @dataclass(frozen=True)
 class Report:
@@ -39,19 +43,25 @@ class Report:
     features: dict[str, Index]
     settings: dict[str, RunSettings]
     runs: dict[str, TrialResult]
+    twins: dict[str, TrialResult]  # for each run with several streams, the same on its text alone
+    no_twin: dict[str, str]  # run -> why its twin could not be trained
     ablations: dict[str, AblationResult]
 
     @cached_property
-    def text_alone(self) -> str | None:
-        """The run that the others are set against: `text`, or else the first that reads nothing but text."""
-        names = [name for name, settings in self.settings.items() if list(settings.streams) == ["text"]]
-        return "text" if "text" in names else next(iter(names), None)
+    def tables(self) -> list[ScoreTable]:
+        """Whether fusion helps: one for each split that has scores, the headline one first."""
+        splits = ("test", CROSS_VALIDATED, "valid")
+        return [self._table(s) for s in splits if any(has_split(run.predictions, s) for run in self.runs.values())]
 
     @cached_property
-    def tables(self) -> list[ScoreTable]:
-        """One for each split that has scores, the headline one first."""
-        found = (self._table(split) for split in ("test", CROSS_VALIDATED, "valid"))
-        return [table for table in found if table.rows]
+    def ranking(self) -> ScoreTable | None:
+        """Whether one run beats another, on the test split. Its base is chosen on the validation split."""
+        runs = {name: run for name, run in self.runs.items() if has_split(run.predictions, "test")}
+        if len(runs) < 2:
+            return None
+        base = min(runs, key=lambda name: summarise(runs[name].predictions, "valid", "plain")["mae"].mean or 0)
+        table = score_table(runs, {n: base for n in runs if n != base}, "test", self.protocol, self.manifest)
+        return replace(table, difference_title=f"ΔMAE from {base}")
 
     def worst_errors(self, run: str, split: str) -> list[dict[str, Any]]:
         means, utterances = self.runs[run].mean_predictions(split), self.manifest.utterances
@@ -69,10 +79,17 @@ class Report:
         return {name: Spread.of(x.tolist()) for name, x in self.runs[run].insights.items() if name.endswith(" factor")}
 
     def _table(self, split: str) -> ScoreTable:
-        names = sorted(self.runs, key=lambda name: name == self.text_alone)
-        runs = {name: self.runs[name] for name in names if has_split(self.runs[name].predictions, split)}
-        base = self.text_alone if self.text_alone in runs else None
-        table = score_table(runs, base, split, self.protocol, self.manifest)
+        runs = {name: run for name, run in self.runs.items() if has_split(run.predictions, split)}
+        titles = {run.key: name for name, run in reversed(runs.items())}  # a twin may be a run, or another's twin
+        rows: dict[str, TrialResult] = {}
+        bases = {}
+        for name, run in runs.items():
+            rows.setdefault(name, run)
+            if twin := self.twins.get(name):
+                bases[name] = titles.setdefault(twin.key, f"{name}, text alone")
+                rows.setdefault(bases[name], twin)
+        table = score_table(rows, bases, split, self.protocol, self.manifest)
+        table = replace(table, difference_title="ΔMAE from its own text alone")
         # The median, because no other constant has a lower MAE.
         guess = statistics.median(u.label for u in self.manifest.training if u.label is not None)
         constant = summarise(

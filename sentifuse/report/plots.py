@@ -45,7 +45,7 @@ def run_figure(result: TrialResult, split: str, protocol: str) -> str:
 
     rows = [(row.label, row.prediction) for row in result.predictions if row.split == split and row.label is not None]
     labels, predictions = np.array(rows).T
-    if protocol == "plain":  # five classes, from the lowest label to the highest
+    if protocol in ("plain", "sign"):  # five classes, from the lowest label to the highest
         edges = np.linspace(labels.min(), labels.max(), 9)[1::2]
         truth, guess = 1 + np.searchsorted(edges, np.stack([labels, predictions]))
     else:

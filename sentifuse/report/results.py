@@ -23,6 +23,8 @@ class TrialResult:
     predictions: list[Prediction]
     curves: list[list[float]]  # each seed's validation MAE, by epoch
     insights: dict[str, Array]
+    tuned: bool = False  # whether its settings were chosen on the validation or cross-validated rows
+    withdrawn: str = ""  # a hash of the withdrawals that had been made
 
     @classmethod
     def read(cls, folder: Path) -> "TrialResult":

@@ -1,11 +1,12 @@
 """Tables of scores: each row's mean and spread over seeds, and its difference from a base row."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sentifuse.fusion.comparison import Difference, compare
-from sentifuse.fusion.predictions import CROSS_VALIDATED, Prediction, Spread, summarise
+from sentifuse.fusion.metrics import WITHOUT_ZEROS
+from sentifuse.fusion.predictions import CROSS_VALIDATED, Prediction, Spread, count_zeros, summarise
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.report.results import TrialResult
 
@@ -19,11 +20,25 @@ TITLES = {
     "acc2": "Acc-2",
     "f1": "F1",
     "acc3": "Acc-3",
+    "f1_3": "F1 of 3 classes",
     "acc5": "Acc-5",
     "acc7": "Acc-7",
 }
 UNITLESS = ("mae", "corr")  # the others are shown as percentages
 SPLIT_TITLES = {CROSS_VALIDATED: "cross-validation", "test": "test", "valid": "validation"}
+
+
+def metric_title(metric: str, zeros: int) -> str:
+    """It says which rows the score leaves out, so that no copy of a table can lose that."""
+    if metric in WITHOUT_ZEROS and zeros:
+        return f"{TITLES[metric]} (without {zeros} {'row' if zeros == 1 else 'rows'} labelled 0)"
+    return TITLES[metric]
+
+
+def titled_scores(predictions: Sequence[Prediction], split: str, protocol: str) -> dict[str, str]:
+    """Each score of a split as text, by its title. Empty if no row of it has a label."""
+    scores, zeros = summarise(predictions, split, protocol), count_zeros(predictions, split)
+    return {metric_title(m, zeros): format_score(m, scores[m]) for m in TITLES if m in scores}
 
 
 def format_number(metric: str, value: float, sign: str = "") -> str:
@@ -47,65 +62,80 @@ def is_gain(metric: str, difference: Difference) -> bool:
 class ScoreRow:
     title: str
     scores: dict[str, Spread]
-    differences: dict[str, Difference] = field(default_factory=dict)  # none for the base row
+    differences: dict[str, Difference] = field(default_factory=dict)  # from the base's scores
     costs: dict[str, float] = field(default_factory=dict)
+    base: str | None = None  # the title of the row that it is set against
+    tuned_on: bool = False  # whether its settings were chosen on the rows that it is scored on
 
     @property
-    def verdict(self) -> str:
-        """By MAE alone, named beforehand: of eight scores, one would often pass by chance."""
-        if not (mae := self.differences.get("mae")):
-            return ""
-        if mae.low is None:
-            return "too few dialogues to tell"
-        return ("better" if is_gain("mae", mae) else "worse") if mae.beyond_noise else "within noise"
+    def label(self) -> str:
+        return f"{self.title} (tuned on these rows)" if self.tuned_on else self.title
 
 
 @dataclass(frozen=True)
 class ScoreTable:
     split: str
-    base: str | None
     rows: list[ScoreRow]
+    zeros: int = 0  # the rows labelled 0, which some scores leave out
+    difference_title: str = "ΔMAE"
 
     @property
     def metrics(self) -> list[str]:
         return [metric for metric in TITLES if metric in self.rows[0].scores]
 
+    @property
+    def bases(self) -> set[str]:
+        return {row.base for row in self.rows if row.base is not None}
+
+    def verdict(self, row: ScoreRow) -> str:
+        """By MAE alone, named beforehand: of eight scores, one would often pass by chance."""
+        if not (mae := row.differences.get("mae")):
+            return "base" if row.title in self.bases else ""
+        if any(other.tuned_on for other in self.rows if other.title in (row.title, row.base)):
+            return "not held out"
+        if mae.low is None:
+            return "too few groups to tell"
+        return ("better" if is_gain("mae", mae) else "worse") if mae.beyond_noise else "within noise"
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "ScoreTable":
         rows = [
-            ScoreRow(
-                row["title"],
-                {metric: Spread(*values) for metric, values in row["scores"].items()},
-                {metric: Difference(*values) for metric, values in row["differences"].items()},
-                row["costs"],
+            replace(
+                ScoreRow(**row),
+                scores={metric: Spread(*values) for metric, values in row["scores"].items()},
+                differences={metric: Difference(*values) for metric, values in row["differences"].items()},
             )
             for row in data["rows"]
         ]
-        return cls(data["split"], data["base"], rows)
+        return replace(cls(**data), rows=rows)
 
 
 def has_split(predictions: Sequence[Prediction], split: str) -> bool:
     return any(row.split == split and row.label is not None for row in predictions)
 
 
-def shared_split(all_predictions: Sequence[Sequence[Prediction]]) -> str:
-    """Cross-validation if every row has it, else the test split, else validation."""
-    return next(split for split in SPLIT_TITLES if all(has_split(rows, split) for rows in all_predictions))
+def shared_split(results: Collection[TrialResult]) -> str:
+    """Cross-validation if all have it, else the test split, else validation. One that a row was tuned on comes last."""
+    shared = [split for split in SPLIT_TITLES if all(has_split(result.predictions, split) for result in results)]
+    return "test" if "test" in shared and any(result.tuned for result in results) else shared[0]
 
 
 def score_table(
     results: Mapping[str, TrialResult],
-    base: str | None,
+    bases: Mapping[str, str],
     split: str,
     protocol: str,
     manifest: Manifest,
     costs: bool = False,
 ) -> ScoreTable:
-    dialogues, rows = {utterance.id: utterance.dialogue for utterance in manifest}, []
+    """`bases` gives the title that each row is set against, for those that have one."""
+    groups, rows = {u.id: u.group or u.dialogue for u in manifest}, []
     for title, result in results.items():
-        row = ScoreRow(title, summarise(result.predictions, split, protocol))
-        if base is not None and title != base:
-            row.differences.update(compare(result.predictions, results[base].predictions, split, protocol, dialogues))
+        base = bases.get(title)
+        scores = summarise(result.predictions, split, protocol)
+        row = ScoreRow(title, scores, base=base, tuned_on=result.tuned and split != "test")
+        if base is not None:
+            row.differences.update(compare(result.predictions, results[base].predictions, split, protocol, groups))
         if costs:
             row.costs.update(
                 parameters=result.parameters["fusion"],
@@ -114,4 +144,4 @@ def score_table(
                 microseconds=result.microseconds,
             )
         rows.append(row)
-    return ScoreTable(split, base, rows)
+    return ScoreTable(split, rows, count_zeros(next(iter(results.values())).predictions, split))

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from sentifuse.files import write_file
+from sentifuse.fusion.metrics import WITHOUT_ZEROS
 from sentifuse.manifests.tables import format_csv
-from sentifuse.report.scores import SPLIT_TITLES, TITLES, ScoreRow, ScoreTable, format_difference, format_score
+from sentifuse.report.scores import SPLIT_TITLES, ScoreRow, ScoreTable, format_difference, format_score, metric_title
 
 COSTS = {  # title, unit and decimals
     "parameters": ("Fusion parameters (M)", 1e6, 2),
@@ -38,13 +39,19 @@ def as_csv(table: ScoreTable) -> str:
     """Every number in full, with accuracies as fractions."""
     parts, costs = ("", "_std", "_diff", "_diff_low", "_diff_high"), list(table.rows[0].costs)
     header = ["variant", "split", *(metric + part for metric in table.metrics for part in parts), "verdict", *costs]
+    header += ["base", "tuned_on", "left_out"]
+    partial = " and ".join(metric for metric in table.metrics if metric in WITHOUT_ZEROS)
+    left_out = f"{partial} leave out the rows labelled 0: {table.zeros}" if partial and table.zeros else ""
     rows = (
         [
             row.title,
             table.split,
             *(value for m in table.metrics for value in (*row.scores[m], *row.differences.get(m, [None] * 3))),
-            "base" if row.title == table.base else row.verdict,
+            table.verdict(row),
             *(row.costs[name] for name in costs),
+            row.base,
+            "these rows" if row.tuned_on else "",
+            left_out,
         ]
         for row in table.rows
     )
@@ -78,12 +85,12 @@ def _headline(table: ScoreTable) -> list[str]:
 
 
 def _cells(table: ScoreTable) -> list[list[str]]:
-    metrics, compared = _headline(table), table.base is not None
-    lines = [[SPLIT_TITLES[table.split].capitalize(), *(TITLES[metric] for metric in metrics), *cost_titles(table)]]
-    lines[0] += ["ΔMAE [95% interval]", "Verdict"] * compared
+    metrics = _headline(table)
+    header = [SPLIT_TITLES[table.split].capitalize(), *(metric_title(m, table.zeros) for m in metrics)]
+    header += cost_titles(table)
+    lines = [[*header, f"{table.difference_title} [95% interval]", "Verdict"]]
     for row in table.rows:
         mae = format_difference("mae", row.differences["mae"]) if row.differences else ""
         scores = [format_score(metric, row.scores[metric]) for metric in metrics]
-        verdict = "base" if row.title == table.base else row.verdict
-        lines.append([" ".join(row.title.split()), *scores, *format_costs(row), *[mae, verdict] * compared])
-    return lines
+        lines.append([" ".join(row.label.split()), *scores, *format_costs(row), mae, table.verdict(row)])
+    return lines if table.bases else [line[: len(header)] for line in lines]

@@ -1,20 +1,20 @@
 """A workspace's utterances, with their content."""
 
-import csv
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import digest, write_file
+from sentifuse.files import digest
 from sentifuse.manifests.feature_tables import read_feature_table
+from sentifuse.manifests.grouping import GROUPS_FILE
 from sentifuse.manifests.ids import match_names
 from sentifuse.manifests.labels import CHANNELS, SIDES, LabelTable
-from sentifuse.manifests.media import Clip, MediaFolder
-from sentifuse.manifests.tables import format_csv, unguard
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.settings import FeatureSettings, ImportedSettings, TableSettings, TextSettings
+from sentifuse.workspace.clips import Clips
+from sentifuse.workspace.manifest_file import record_manifest
 from sentifuse.workspace.params import Dataset
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.requests import (
@@ -27,21 +27,24 @@ from sentifuse.workspace.requests import (
     table_contents,
     text_contents,
 )
-from sentifuse.workspace.stamps import hash_files, hashes_seen
-
-CUT = "-cut"  # after a recorded hash, where the utterance is a stretch of that file
+from sentifuse.workspace.withdrawal.register import Withdrawals
 
 
 class Corpus:
-    def __init__(self, workspace: Workspace, dataset: Dataset) -> None:
-        self.workspace, self.dataset = workspace, dataset
+    def __init__(self, workspace: Workspace, dataset: Dataset, to_train: bool = True) -> None:
+        """`to_train` insists on labelled training and validation rows."""
+        self.workspace, self.dataset, self.withdrawals = workspace, dataset, Withdrawals.read(workspace)
         labels = workspace.find(dataset.labels)
-        table = LabelTable.read([labels], dataset.columns).labelled(dataset.range)
+        self.labels = LabelTable.read([labels], dataset.columns).labelled(dataset.range)
+        self.labels.leave_out(self.withdrawals.covers)
         if dataset.split_seed is not None:
-            _refuse_validation_rows(table)
-        self.manifest = attending(table.manifest(dataset.split_seed), dataset.channel, dataset.side)
-        check_splits(self.manifest, labels)
-        self.watched = {labels}  # a change to any of these may change a request
+            _refuse_validation_rows(self.labels)
+        manifest = self.labels.manifest(dataset.split_seed, dataset.group_by)
+        self.manifest = attending(manifest, dataset.channel, dataset.side)
+        if to_train:
+            check_splits(self.manifest, labels)
+        # A change to any of these may change a request.
+        self.watched = {labels, labels.with_name(GROUPS_FILE), workspace.withdrawn}
 
     @property
     def tuned_on(self) -> list[Utterance]:
@@ -51,13 +54,14 @@ class Corpus:
     def request(self, settings: FeatureSettings) -> Request:
         """`settings` must have its revision pinned."""
         contents, columns = self.contents(settings)
-        return make_request(self.manifest, settings, recipe_of(self.bind(settings), columns), contents)
+        request = make_request(self.manifest, settings, recipe_of(self.bind(settings), columns), contents)
+        return replace(request, index=replace(request.index, withdrawn=self.withdrawals.mark))
 
     def bind(self, settings: FeatureSettings) -> FeatureSettings:
-        """An adapted feature's recipe also holds the labels that it is tuned on."""
-        if not (isinstance(settings, TextSettings) and settings.adapt):
+        """An adapted feature's recipe also holds the transcripts and labels that it is tuned on."""
+        if not (isinstance(settings, TextSettings) and settings.adapt) or settings.trained_on:
             return settings
-        return replace(settings, trained_on=digest([[u.id, u.label] for u in self.tuned_on]))
+        return replace(settings, trained_on=digest([[u.id, u.text, u.label] for u in self.tuned_on]))
 
     def contents(self, settings: FeatureSettings) -> tuple[Contents, list[str] | None]:
         """What the feature reads, and the columns if that is a table."""
@@ -69,49 +73,25 @@ class Corpus:
             return table_contents(table), table.columns
         if settings.reads == "text":
             return text_contents(self.manifest), None
+        if not (clips := self.clips):
+            return {}, None
         contents = {
-            u.id: clip_content(u, found.removesuffix(CUT), found.endswith(CUT), self.clips.get(u.id), settings.reads)
+            u.id: clip_content(u, file.hash, file.is_cut, clips.here.get(u.id), settings.reads)
             for u in self.manifest
-            if (found := self._hashes.get(u.id))
+            if (file := clips.files.get(u.id))
         }
         return contents, None
 
     def record(self) -> None:
-        """Write the ids, labels and clip hashes: all that training needs, and no transcript."""
-        rows = ([u.dialogue, u.turn, u.split, u.label, u.speaker, self._hashes.get(u.id, "")] for u in self.manifest)
-        write_file(
-            self.workspace.utterances, format_csv(["dialogue", "turn", "split", "label", "speaker", "clip"], rows)
-        )
+        record_manifest(self.workspace, self.manifest, self.clips.files if self.clips else {})
 
     @cached_property
-    def media(self) -> MediaFolder | None:
-        return MediaFolder(self.workspace.find(self.dataset.media)) if self.dataset.media else None
-
-    @cached_property
-    def clips(self) -> dict[str, Clip]:
-        """Those that are on this machine."""
-        if not self.media:
-            return {}
-        clips = self.media.find_all(self.manifest)
-        self.watched |= self.media.searched | {clip.path for clip in clips.values()}
+    def clips(self) -> Clips | None:
+        if not self.dataset.media:
+            return None
+        clips = Clips(self.workspace, self.dataset, self.manifest, self.withdrawals)
+        self.watched |= clips.watched
         return clips
-
-    @cached_property
-    def _hashes(self) -> dict[str, str]:
-        if not self.media:
-            return {}
-        memo = self.workspace.local / "hashes.json"
-        files = hash_files({clip.path for clip in self.clips.values()}, memo)
-        hashes = {id_: files[clip.path] + CUT * (clip.start is not None) for id_, clip in self.clips.items()}
-        if len(hashes) < len(self.manifest) and self.workspace.utterances.exists():
-            # A clone with none of the clips, or only its own, still knows the rest by their hashes and so finds
-            # their rows. But a clip that this machine once had, gone from among the others, has been deleted.
-            deleted = hashes_seen(memo) if hashes else set()
-            recorded = {u.id: h for u, h in _recorded(self.workspace) if h and h.removesuffix(CUT) not in deleted}
-            hashes = {u.id: recorded[u.id] for u in self.manifest if u.id in recorded} | hashes
-        if not hashes:
-            raise SentifuseError(f"{self.media.nothing_found(self.manifest)} Or correct dataset.media in params.yaml.")
-        return hashes
 
     def _imported(self, name: str) -> tuple[Contents, list[str]]:
         """Git holds the index of an import, whose keys are its rows' hashes. Its shards may be elsewhere."""
@@ -151,19 +131,3 @@ def _refuse_validation_rows(labels: LabelTable) -> None:
                 "this row is for validation, but so far that split was drawn. To keep the drawn one, mark the row as "
                 "train. To use only the table's, remove dataset.split_seed from params.yaml.",
             )
-
-
-def recorded_manifest(workspace: Workspace) -> Manifest:
-    """The utterances as the manifest stage recorded them."""
-    if not workspace.utterances.exists():
-        raise SentifuseError(f"{workspace.utterances} does not exist yet. Run `dvc repro`.")
-    return Manifest(utterance for utterance, _ in _recorded(workspace))
-
-
-def _recorded(workspace: Workspace) -> list[tuple[Utterance, str]]:
-    with workspace.utterances.open(encoding="utf-8", newline="") as file:
-        _, *rows = (map(unguard, row) for row in csv.reader(file))
-    return [
-        (Utterance(dialogue, turn, split, float(label) if label else None, speaker=speaker), clip)
-        for dialogue, turn, split, label, speaker, clip in rows
-    ]

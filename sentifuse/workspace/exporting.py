@@ -9,7 +9,6 @@ import numpy as np
 import torch
 import transformers
 
-from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import scratch_file
 from sentifuse.fusion.data import PREDICTION_BATCH, Data, Positions
@@ -21,8 +20,8 @@ from sentifuse.manifests.mmsa import OWN_LABELS, STREAMS
 from sentifuse.pipeline.encoder import pretrained
 from sentifuse.pipeline.settings import TextSettings
 from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.params import Dataset, read_params
 from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.plans import Planner
 from sentifuse.workspace.schema import lookup
 
 # Those of MMSA's models that fine-tune BERT read token ids, and it loads these two.
@@ -33,15 +32,11 @@ def export_pickle(workspace: Workspace, path: Path, name: str | None) -> list[st
     """The streams as a head that reads steps gets them: standardised and aligned. Returns lines for the user."""
     if path.exists():
         raise SentifuseError(f"{path} exists already. Remove it, or name another file.")
-    params = read_params(workspace.params)
+    params = (planner := Planner(workspace)).params
     name = name or ("mcaf" if "mcaf" in params.runs else next(iter(params.runs)))
     run = replace(lookup(params.runs, name, "The run"), model=MulTSettings(), window={})
-    manifest = Corpus(workspace, params.dataset).manifest
-    stores = {feature: Store(workspace.cache(feature)) for feature in run.features}
-    for feature, store in stores.items():
-        if {*store.index.rows, *store.index.missing} != {u.id for u in manifest}:
-            raise SentifuseError(f"cache/{feature} is behind the corpus. Run `dvc repro extract` first.")
-    data, own_labels = Data(manifest, stores, run, torch.device("cpu")), _own_labels(workspace, params.dataset)
+    manifest = (corpus := Corpus(workspace, params.dataset)).manifest
+    data, own_labels = Data(manifest, planner.stores(run), run, torch.device("cpu")), _own_labels(corpus.labels)
     bert = BERTS.get(language_of([u.text for u in manifest]), BERTS["en"])
     tokenizer = pretrained(transformers.AutoTokenizer.from_pretrained, TextSettings(model=bert))
 
@@ -86,8 +81,8 @@ def _streams(data: Data, rows: Positions, steps: int) -> dict[str, Any]:
     return arrays | {f"{key}_lengths": data.lengths[rows].tolist() for key in STREAMS}
 
 
-def _own_labels(workspace: Workspace, dataset: Dataset) -> dict[str, dict[str, float]]:
-    table = (labels := LabelTable.read([workspace.find(dataset.labels)], dataset.columns)).table
+def _own_labels(labels: LabelTable) -> dict[str, dict[str, float]]:
+    table = labels.table
     columns = {key: table.header.index(n.lower()) for n, key in OWN_LABELS.items() if n.lower() in table.header}
     rows = list(zip(labels.utterances, table.rows, strict=True))
     return {key: {u.id: table.number(row, column) for u, row in rows} for key, column in columns.items()}

@@ -1,6 +1,6 @@
 """Answering a request from a pool, after encoding the rows that it lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from sentifuse.pipeline.settings import Extractor, FeatureSettings
 from sentifuse.pipeline.tasks import Job
 from sentifuse.workspace.pool import Pool
 from sentifuse.workspace.requests import Request, without
+from sentifuse.workspace.stamps import stamp
 
-CRASHED = "its worker crashed on it, or ran out of memory"
 BYTES_A_SECOND = 32_000  # so that a stretch of a recording can be ranked among whole files
+NAMED = 5  # utterances in an error
 
 
 def fill(
@@ -23,27 +24,49 @@ def fill(
     settings: FeatureSettings,
     request: Request,
     here: Callable[[FeatureSettings], Extractor] | None = None,
+    inputs: Iterable[Path] = (),
 ) -> tuple[Index, set[Path], set[str]]:
-    """The index of the rows that could be had, their shards, and the keys that had to be encoded."""
-    keys, reasons = request.index.all_keys(), {}
-    new = pool.lacking(keys)
-    if absent := sum(None in request.turns[key] for key in new):
+    """The index of the rows that could be had, their shards, and the keys that had to be encoded.
+
+    `inputs` are the files that the recipe was made from. Like the clips, they must not change meanwhile.
+    """
+    keys, reader = request.index.all_keys(), request.index.reader
+    if absent := sum(None in request.turns[key] for key in pool.lacking(keys)):
         raise SentifuseError(
             f"{title} lacks {absent} rows, and the clips or imports to encode are not on this machine. "
-            "Have a teammate run `dvc push`, or set dataset.media in params.yaml to the clips' folder."
+            "Have a teammate who has them run `dvc repro` and `dvc push`, or set dataset.media in params.yaml."
         )
-    if new:
+    # A row that an earlier reader could not read is tried again, where its content is at hand.
+    if new := {key for key in pool.lacking(keys, reader) if None not in request.turns[key]}:
         jobs = [Job(key, request.turns[key], sum(map(_size, request.turns[key]))) for key in new]
-        unrecorded = extract(title, settings, pool.recipe, jobs, pool.folder, here)
-        if unrecorded.failed:
+        check = _unchanged(title, jobs, list(inputs))
+        if failed := extract(title, settings, pool.recipe, jobs, pool.folder, here, check):
+            indexes = (request.index.rows, *request.index.joined.values())
+            ids = list(dict.fromkeys(id_ for rows in indexes for id_, key in rows.items() if key in failed))
             raise SentifuseError(
-                f"{title}: {len(unrecorded.failed)} rows could not be read just now "
-                f"({next(iter(unrecorded.failed.values()))}). The rest are kept. Mend that, then run this again."
+                f"{title}: {len(failed)} rows could not be read just now ({next(iter(failed.values()))}): "
+                f"{', '.join(ids[:NAMED])}{' and more' if ids[NAMED:] else ''}. "
+                "The rest are kept. Mend that, then run this again."
             )
-        reasons = dict.fromkeys(unrecorded.crashed, CRASHED)
-    owners = pool.find(keys)
-    reasons |= {key: shard.missing[key] for key, shard in owners.items() if key in shard.missing}
+    owners = pool.find(keys, reader)
+    reasons = {key: shard.missing[key] for key, shard in owners.items() if key in shard.missing}
     return without(request.index, reasons), {shard.path for shard in owners.values()}, new
+
+
+def _unchanged(title: str, jobs: Sequence[Job], inputs: list[Path]) -> Callable[[Iterable[str]], None]:
+    """A check of some rows' files. A row that was encoded from a newer file would be stored under the old one's key."""
+    clips = {job.key: paths for job in jobs if (paths := [t.path for t in job.turns if isinstance(t, Clip)])}
+    stamps = {path: stamp(path) for paths in (inputs, *clips.values()) for path in paths}
+
+    def check(keys: Iterable[str]) -> None:
+        for path in (*inputs, *(path for key in keys for path in clips.get(key, ()))):
+            if stamp(path) != stamps[path]:
+                own = (
+                    " If your extractor writes it, name it in its code and not in `options`." if path in inputs else ""
+                )
+                raise SentifuseError(f"{path} changed while {title} was encoded. Run this again.{own}")
+
+    return check
 
 
 def _size(content: Any) -> int:

@@ -1,5 +1,6 @@
 """Making a workspace in which `dvc repro` works at once."""
 
+import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -11,18 +12,22 @@ from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.feature_tables import read_feature_table
+from sentifuse.manifests.grouping import GROUPS_FILE, format_groups
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.languages import language_of
 from sentifuse.manifests.media import SUFFIXES, MediaFolder
 from sentifuse.manifests.mmsa import MMSAPickle
 from sentifuse.manifests.splits import split_named_in
 from sentifuse.manifests.tables import TABLE_SUFFIXES, is_delimited
+from sentifuse.manifests.ties import choose_ties
 from sentifuse.manifests.utterances import SPLITS, Manifest
 from sentifuse.pipeline.decoding import tracks_of
+from sentifuse.workspace.clips import locate_media
 from sentifuse.workspace.corpus import check_splits
 from sentifuse.workspace.importing import Import, pickle_imports
 from sentifuse.workspace.layout import render_params, write_workspace
 from sentifuse.workspace.params import NAME, parse_params
+from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.presets import Entries, fit_preset, is_small
 from sentifuse.workspace.revisions import INSTALL_PYFEAT
 
@@ -55,11 +60,14 @@ def init_workspace(
     paths, columns = _label_files([labels] if isinstance(labels, Path) else labels), dict(columns or {})
     known = BENCHMARKS.get(dataset, {}) | dict(given or {})
     table = LabelTable.read(paths, columns).labelled(known.get("range"))
-    manifest, notes = _split(table, known)
+    manifest, groups, notes = _split(table, known, has_recordings=bool(media or tables or imports))
+    if "speaker" in table.roles and "speaker" not in columns:
+        columns["speaker"] = table.table.titles[table.roles["speaker"]]
     check_splits(manifest, paths[0])
     as_it_is = len(paths) == 1 and is_delimited(paths[0])  # anything else becomes CSV, which git can merge
     name = "data/labels" + (".tsv" if table.table.separator == "\t" else ".csv")
     copies: dict[str, Path | str] = {name: paths[0] if as_it_is else table.table.as_csv()}
+    copies |= {f"data/{GROUPS_FILE}": groups} if groups else {}
     if media is None and any(u.media for u in manifest) and MediaFolder(paths[0].parent).find_all(manifest):
         media = paths[0].parent  # the table names its own clips, by their paths from where it lies
 
@@ -72,6 +80,8 @@ def init_workspace(
     fitted = fit_preset(
         preset, dataset or ("few_transcripts" if few else None), language, lacking, ready, is_small(manifest)
     )
+    if "text" in fitted.runs and list(fitted.runs["gcmn"]["streams"]) == ["text"]:
+        del fitted.runs["text"]  # gcmn is that run already
     if not fitted.runs:
         raise SentifuseError(f"{paths[0]} has no transcripts to learn from. Add a text column, --media or --table.")
 
@@ -79,7 +89,11 @@ def init_workspace(
     ignored = []
     if media is not None:
         inside = media.resolve().is_relative_to(folder.resolve())
-        settings["media"] = media.resolve().relative_to(folder.resolve()).as_posix() if inside else str(media.resolve())
+        # A path from the workspace stays right when a folder that holds both is moved or copied.
+        near = not media.is_absolute() or media.resolve().is_relative_to(folder.resolve().parent)
+        settings["media"] = Path(
+            os.path.relpath(media.resolve(), folder.resolve()) if near else media.resolve()
+        ).as_posix()
         ignored += [f"*{suffix}" for lower in SUFFIXES for suffix in (lower, lower.upper())] if inside else []
     values = [u.label for u in manifest if u.label is not None]
     protocol = "mosi" if -3 <= min(values) < 0 < max(values) <= 3 else "plain"
@@ -88,6 +102,8 @@ def init_workspace(
     parse_params(YAML(typ="safe").load(params))
 
     write_workspace(folder, params, copies, ignored)
+    if media is not None:
+        locate_media(Workspace(folder.resolve(), folder.resolve()), settings["media"])  # which notes the place
     for one in imports:
         notes.append(
             f"{one.name} has {len(one.columns)} columns for {len(one.write(folder / one.feature['file']))} utterances."
@@ -125,20 +141,32 @@ def _label_files(given: Sequence[Path]) -> list[Path]:
     return paths
 
 
-def _split(table: LabelTable, known: dict[str, Any]) -> tuple[Manifest, list[str]]:
-    """Notes the seed in `known`, if splits have to be drawn."""
-    splitter = table.splitter()
-    if splitter.shares:
-        known["split_seed"] = splitter.best_seed()
-    manifest = table.manifest(known.get("split_seed"))
+def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tuple[Manifest, str | None, list[str]]:
+    """Notes the grouping in `known`, and the seed if splits have to be drawn. Also gives the groups' file, if any."""
+    ties, impossible = choose_ties(table, has_recordings)
+    record = table.groups(ties).to_record()
+    splitter = table.groups(ties, record).splitter()
+    known |= {"split_seed": splitter.best_seed()} if splitter.shares else {}
+    known["group_by"] = ties
+    manifest = table.manifest(known.get("split_seed"), ties, record)
     notes = [f"{len(manifest)} utterances in {len({u.dialogue for u in manifest})} dialogues."]
     if splitter.shares:
+        names = {"dialogue": "dialogue" if "dialogue" in table.roles else "file", "text": "sentence"}
+        names |= (
+            {"speaker": f"speaker ({table.table.titles[table.roles['speaker']]})"} if "speaker" in table.roles else {}
+        )
         sizes = ", ".join(f"{sum(u.split == split for u in manifest)} {split}" for split in SPLITS)
         what = "the splits" if "test" in splitter.shares else "a validation split from the training rows"
-        notes.append(f"Drew {what}, by {table.grouped_by.replace('media', 'file')}: {sizes}.")
+        notes.append(f"Drew {what}, by {' and '.join(names.get(tie, tie) for tie in ties) or 'row'}: {sizes}.")
+        notes += [
+            f"Could not keep each {names.get(tie, tie)} on one side: that leaves too few groups to split. "
+            f"So the scores do not hold for an unseen {tie if tie != 'text' else 'sentence'}."
+            for tie in impossible
+        ]
+    groups = format_groups(table.name_role(ties), record) if splitter.shares and ties != ["dialogue"] else None
     if unlabelled := sum(u.label is None for u in manifest):
         notes.append(f"{unlabelled} have no label: they serve as context and get predictions.")
-    return manifest, notes
+    return manifest, groups, notes
 
 
 def _lacking_in_media(media: Path | None, manifest: Manifest, notes: list[str]) -> dict[str, str]:

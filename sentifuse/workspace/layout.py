@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
-from sentifuse.workspace.paths import PARAMS_FILE
+from sentifuse.workspace.paths import OUTPUTS, PARAMS_FILE
 from sentifuse.workspace.presets import Entries
 
 IGNORED = ["/.sentifuse/", "/cache/", "/plans/", "/runs/", "/ablations/", "/reports/", "/dvc_plots/", "__pycache__/"]
@@ -50,7 +50,7 @@ def write_workspace(folder: Path, params: str, copies: Mapping[str, Path | str],
             raise SentifuseError(
                 f"{target} exists already. Edit that workspace's {PARAMS_FILE}, or name another folder."
             )
-    for name in ("manifests", "cache", "plans", "runs", "ablations", "reports"):
+    for name in OUTPUTS:
         if (folder / name).exists():
             raise SentifuseError(f"`dvc repro` would write over {folder / name}. Move it, or name another folder.")
     if not shutil.which("git"):

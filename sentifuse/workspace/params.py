@@ -11,6 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 from sentifuse.errors import SentifuseError, require
 from sentifuse.fusion.settings import HEADS, STREAMS, CustomHeadSettings, Disturbance, HeadSettings, RunSettings
 from sentifuse.manifests.columns import USUAL_NAMES
+from sentifuse.manifests.grouping import Tie
 from sentifuse.manifests.labels import CHANNELS
 from sentifuse.pipeline.settings import EXTRACTORS, Adaptation, CustomSettings, FeatureSettings
 from sentifuse.plugins import is_plugin, plugin_file
@@ -27,6 +28,7 @@ class Dataset:
     columns: dict[str, str] = field(default_factory=dict)  # role -> column, for those with an unusual name
     range: tuple[float, float] | None = None  # a label outside it is an error
     split_seed: int | None = None  # draws the splits that the table does not give
+    group_by: tuple[Tie, ...] | None = None  # rows that share any of these stay on one side
     channel: int | str = "mixed"
     side: Literal["largest", "left", "right"] = "largest"
     protocol: Literal["mosi", "sims", "plain"] = "mosi"

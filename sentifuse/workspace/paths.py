@@ -7,6 +7,7 @@ from pathlib import Path
 from sentifuse.errors import SentifuseError
 
 PARAMS_FILE = "params.yaml"
+OUTPUTS = ("manifests", "cache", "plans", "runs", "ablations", "reports")  # the folders that the stages write
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,28 @@ class Workspace:
         return self.home / ".sentifuse"
 
     @property
+    def hashes(self) -> Path:
+        """The hash of every clip, model and data file that this machine has read."""
+        return self.local / "hashes.json"
+
+    @property
+    def stamps(self) -> Path:
+        return self.local / "stamps.json"
+
+    @property
+    def media_memo(self) -> Path:
+        return self.local / "media.json"
+
+    @property
+    def withdrawn(self) -> Path:
+        return self.root / "data" / "withdrawn.csv"
+
+    @property
+    def cleaned(self) -> Path:
+        """The mark of the withdrawals that this machine has carried out."""
+        return self.local / "withdrawn"
+
+    @property
     def pools(self) -> Path:
         return self.local / "pool"
 
@@ -57,6 +80,11 @@ class Workspace:
         return self.root / "reports" / "index.html"
 
     @property
+    def report_mark(self) -> Path:
+        """The mark of the withdrawals that the report was made after."""
+        return self.report.with_name(".withdrawn")
+
+    @property
     def requests(self) -> Path:
         return self.manifests / "features"
 
@@ -68,6 +96,10 @@ class Workspace:
     def runs(self) -> Path:
         return self.root / "runs"
 
+    @property
+    def ablations(self) -> Path:
+        return self.root / "ablations"
+
     def request(self, feature: str) -> Path:
         return self.requests / f"{feature}.json"
 
@@ -78,7 +110,7 @@ class Workspace:
         return self.root / "plans" / section / f"{name}.json"
 
     def ablation(self, name: str) -> Path:
-        return self.root / "ablations" / name
+        return self.ablations / name
 
     def run(self, run: str) -> Path:
         return self.runs / run

@@ -5,6 +5,7 @@ DVC deletes a stage's outputs before it runs it, so shards are kept here and lin
 
 import hashlib
 import sys
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,38 +41,52 @@ class Pool:
         self.folder = workspace.pools / recipe.id
         self._shards: dict[Path, Shard] = {}
 
-    def find(self, keys: Collection[str]) -> dict[str, Shard]:
-        """The shard that answers for each of these keys, where there is one."""
+    def find(self, keys: Collection[str], reader: str | None = None) -> dict[str, Shard]:
+        """The shard that answers for each of these keys, where there is one. Of two reasons, this reader's counts."""
         self._open_new_shards()
-        return assign(self._shards.values(), keys)
+        owners = assign(self._shards.values(), keys)
+        latest = assign([shard for shard in self._shards.values() if shard.reader == reader], keys)
+        return owners | {key: shard for key, shard in latest.items() if key in owners[key].missing}
 
-    def lacking(self, keys: set[str]) -> set[str]:
+    def lacking(self, keys: set[str], reader: str | None = None) -> set[str]:
+        """Those with neither values nor a reason. With `reader`, the reasons of other readers don't count."""
         self._open_new_shards()
-        return keys.difference(*(held for shard in self._shards.values() for held in (shard.keys, shard.missing)))
+        shards = self._shards.values()
+        return keys.difference(*(s.keys for s in shards), *(s.missing for s in shards if reader in (None, s.reader)))
 
-    def fetch_recorded(self, feature: str, keys: set[str]) -> None:
-        """Look for these keys where dvc.lock points, then where recent commits did: after a merge, the other side's."""
+    def fetch_recorded(self, feature: str, request: Index) -> None:
+        """Look for its rows where dvc.lock points, then where recent commits did: after a merge, the other side's."""
         recorded, output = Recorded(self.workspace), self.workspace.cache(feature)
-        if (lacking := self.lacking(keys)) and self._promised(recorded.read(output / INDEX_FILE)):
-            self._fetch(recorded, output)
-            lacking = self.lacking(lacking)
-        for commit, request in versions_in_git(self.workspace, self.workspace.request(feature)) if lacking else ():
+        lacking = self.lacking(request.all_keys(), request.reader)
+        if lacking and (index := self._of_this_recipe(recorded.read(output / INDEX_FILE))):
+            self._fetch(recorded, output, index, request)
+            lacking = self.lacking(lacking, request.reader)
+        for commit, asked in versions_in_git(self.workspace, self.workspace.request(feature)) if lacking else ():
             recorded = Recorded(self.workspace, commit)
             # A request does not know its adapter, and so not the keys either.
-            index = recorded.read(output / INDEX_FILE) if lacking and "adapter" in self.recipe.settings else request
-            if self._promised(index) & lacking:
-                self._fetch(recorded, output)
+            content = recorded.read(output / INDEX_FILE) if lacking and "adapter" in self.recipe.settings else asked
+            if (index := self._of_this_recipe(content)) and index.all_keys() & lacking:
+                self._fetch(recorded, output, index, request)
                 lacking = self.lacking(lacking)
 
-    def _promised(self, content: bytes | None) -> set[str]:
-        """The keys that an index names, if it is of this recipe."""
+    def _of_this_recipe(self, content: bytes | None) -> Index | None:
         index = index_of(self.workspace, content)
-        return index.all_keys() if index and index.recipe == self.recipe else set()
+        return index if index and index.recipe == self.recipe else None
 
-    def _fetch(self, recorded: Recorded, output: Path) -> None:
-        recorded.fetch(output, "*.h5", self.folder)
-        if not self._open_new_shards():  # the damaged copy in DVC's cache is gone now, so this asks the remote
+    def _fetch(self, recorded: Recorded, output: Path, theirs: Index, request: Index) -> None:
+        if theirs.withdrawn == request.withdrawn:
             recorded.fetch(output, "*.h5", self.folder)
+            if not self._open_new_shards():  # the damaged copy in DVC's cache is gone now, so this asks the remote
+                recorded.fetch(output, "*.h5", self.folder)
+            return
+        # These are from before a withdrawal, so only the rows that are needed may enter the pool.
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.folder, prefix=".", suffix=".tmp") as scratch:
+            recorded.fetch(output, "*.h5", Path(scratch))
+            wanted = request.all_keys()
+            for shard in open_shards(Path(scratch).glob("*.h5"))[0]:
+                if path := shard.cut_to(wanted):
+                    path.replace(self.folder / path.name)
 
     def _open_new_shards(self) -> bool:
         """Whether all were intact. A damaged one is removed."""

@@ -15,7 +15,8 @@ from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.data import Data
-from sentifuse.fusion.predictions import Prediction, summarise
+from sentifuse.fusion.metrics import fitting_protocol
+from sentifuse.fusion.predictions import Prediction, read_predictions
 from sentifuse.fusion.trainer import default_device, predict
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.labels import LabelTable, clean_text, read_label_table
@@ -23,9 +24,11 @@ from sentifuse.manifests.media import Clip, MediaFolder
 from sentifuse.manifests.tables import TABLE_SUFFIXES, column_name
 from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
 from sentifuse.pipeline.settings import WHISPER, FeatureSettings
-from sentifuse.report.scores import TITLES, format_score
+from sentifuse.report.scores import titled_scores
+from sentifuse.workspace.clips import locate_media
 from sentifuse.workspace.corpus import Corpus, attending
 from sentifuse.workspace.filling import fill
+from sentifuse.workspace.params import Dataset
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.pool import Pool
 from sentifuse.workspace.requests import Contents, clip_content, make_request, table_contents, text_contents
@@ -60,8 +63,7 @@ class _Inputs:
     clips: dict[str, Clip]
     tables: Mapping[str, PathLike]
     columns: dict[str, str]
-    known: set[str]  # utterances of the run's own workspace, whose clips and tables are at hand there
-    corpus: Corpus | None = None
+    corpus: Corpus | None = None  # where the table is the workspace's own, so that its clips and tables are at hand
 
 
 class Predictor:
@@ -126,7 +128,7 @@ class Predictor:
             raise SentifuseError("There is nothing to predict. Name a clip or a table, or give plain text with --text.")
         alone = Manifest([Utterance(path.stem if path else "text", "1", "test", text=text)])
         [u] = manifest = attending(alone, self.run.dataset.channel, self.run.dataset.side)
-        return _Inputs(manifest, {u.id: Clip(path, None, None, u.channel, u.side)} if path else {}, {}, {}, set())
+        return _Inputs(manifest, {u.id: Clip(path, None, None, u.channel, u.side)} if path else {}, {}, {})
 
     def _table(self, path: Path, media: PathLike | None, columns: dict[str, str]) -> tuple[_Inputs, list[str]]:
         dataset = self.run.dataset
@@ -135,27 +137,50 @@ class Predictor:
             role: name for role, name in dataset.columns.items() if column_name(name) in ("", *table.header)
         } | columns
         rows = LabelTable(table, columns).utterances
-        corpus, own = None, {}
+        corpus = None
         if self.run.workspace and self.run.workspace.find(dataset.labels).exists():
-            corpus = Corpus(self.run.workspace, dataset)
-            own = {u.id: u for u in corpus.manifest}
-        known = {u.id for u in rows if u.id in own and _is_same(u, own[u.id])}
-        # A row's split decides which turns it may see, so a known one keeps its own.
-        split = (replace(u, split=own[u.id].split if u.id in known else u.split or "test") for u in rows)
-        manifest = attending(Manifest(split), dataset.channel, dataset.side)
+            corpus = Corpus(self.run.workspace, dataset, to_train=False)
+            rows = self._with_own_splits(
+                [u for u in rows if not self._is_own(path) or not corpus.withdrawals.covers(u)], corpus
+            )
+        manifest = attending(Manifest(replace(u, split=u.split or "test") for u in rows), dataset.channel, dataset.side)
         folder = MediaFolder(Path(media) if media else path.parent)
         clips = folder.find_all(manifest)
         if media and not clips:
             raise SentifuseError(f"{folder.nothing_found(manifest)} Or name another folder of clips.")
-        return _Inputs(manifest, clips, {}, columns, known, corpus), [u.id for u in rows]
+        # Another corpus may have the same ids, sentences and even labels. Only this table gets the workspace's clips.
+        if corpus and (not self._is_own(path) or columns != dataset.columns or not self._is_own_media(media)):
+            corpus = None
+        return _Inputs(manifest, clips if media or not corpus else {}, {}, columns, corpus), [u.id for u in rows]
+
+    def _is_own(self, table: Path) -> bool:
+        return bool(self.run.workspace and table.samefile(self.run.workspace.find(self.run.dataset.labels)))
+
+    def _is_own_media(self, media: PathLike | None) -> bool:
+        workspace, own = self.run.workspace, self.run.dataset.media
+        return not media or bool(workspace and own and Path(media).resolve() == locate_media(workspace, own).resolve())
+
+    def _with_own_splits(self, rows: Sequence[Utterance], corpus: Corpus) -> list[Utterance]:
+        """A row of the run's corpus keeps its drawn split, which decides its context and how it is scored."""
+        own = {u.id: u for u in corpus.manifest}
+        same = {
+            u.id for u in rows if u.id in own and _is_same(u, own[u.id]) and u.split in ("", "train", own[u.id].split)
+        }
+        if (record := self.run.folder.with_name("predictions.csv")).exists():
+            held_out = {(row.id, row.split) for row in read_predictions(record)}
+            for u in (own[u.id] for u in rows if u.id in same and u.label is not None):
+                if u.split != "train" and (u.id, u.split) not in held_out:
+                    raise SentifuseError(
+                        f"{u.id} is a {u.split} row now, but was none when {record.parent.name} was trained, so its "
+                        "score could flatter. Run `dvc repro`."
+                    )
+        return [replace(u, split=own[u.id].split) if u.id in same else u for u in rows]
 
     def _transcribe(self, inputs: _Inputs) -> set[str]:
         if not self.whisper or all(feature.reads != "text" for feature in self.run.features.values()):
             return set()
         clips = {u.id: inputs.clips[u.id] for u in inputs.manifest if not u.text and u.id in inputs.clips}
-        batches = transcribe_clips(
-            {i: c for i, c in clips.items() if i not in inputs.known}, self.whisper, self.language
-        )
+        batches = transcribe_clips({} if inputs.corpus else clips, self.whisper, self.language)
         texts = {id_: clean_text(text) for batch in batches for id_, text in batch.items() if isinstance(text, str)}
         inputs.manifest = Manifest(replace(u, text=texts.get(u.id, u.text)) for u in inputs.manifest)
         return set(texts)
@@ -172,10 +197,9 @@ class Predictor:
             for rows in cached.find(keys) if cached.index.recipe == recipe else ():
                 write_shard(pool.folder, recipe, rows, {})
             # A clip that is not on this machine can't be tried again, so it stays as missing as it was in training.
-            masked = (id_ for id_ in cached.index.missing if id_ in contents and contents[id_].value is None)
-            reasons = {request.index.rows[id_]: cached.index.missing[id_] for id_ in masked}
-            write_shard(pool.folder, recipe, {}, reasons)
-        lacking = pool.lacking(keys)
+            if cached.index.recipe == recipe and any(content.value is None for content in contents.values()):
+                write_shard(pool.folder, recipe, {}, {key: why for key, why in cached.reasons().items() if key in keys})
+        lacking = {key for key in pool.lacking(keys, request.index.reader) if None not in request.turns[key]}
         settings = self.run.located(name, self._hashes) if lacking else self.run.features[name]
         here = None if self.cluster and len(lacking) >= ROWS_FOR_A_CLUSTER else self._loaded
         index, shards, _ = fill(pool, name, settings, request, here)
@@ -187,10 +211,10 @@ class Predictor:
             return text_contents(inputs.manifest)
         if name in inputs.tables:
             return self._table_contents(name, Path(inputs.tables[name]), inputs)
-        if inputs.corpus and inputs.known and self.run.params and (own := self.run.params.features.get(name)):
+        if inputs.corpus and self.run.params and (own := self.run.params.features.get(name)):
             found, columns = inputs.corpus.contents(own)
             if columns == self.run.recipes[name].settings.get("columns"):
-                contents = {id_: content for id_, content in found.items() if id_ in inputs.known}
+                contents = found
         if settings.reads != "table":
             hashes = hash_files({clip.path for clip in inputs.clips.values()}, self._hashes)
             for u in inputs.manifest:
@@ -210,21 +234,21 @@ class Predictor:
         return table_contents(replace(table, rows=rows))
 
 
-def remarks(results: Sequence[Predicted], protocol: str) -> Iterator[str]:
+def remarks(results: Sequence[Predicted], dataset: Dataset) -> Iterator[str]:
     """What the user should know: which features were masked, and the scores where there are labels."""
     if transcribed := sum(result.transcribed for result in results):
         yield f"Transcribed {transcribed} of {len(results)} with Whisper."
     for (feature, reason), count in Counter(item for result in results for item in result.missing.items()).items():
         yield f"{feature} is masked for {count} of {len(results)}: {reason}."
     rows = [row for result in results for row in result.by_seed()]
+    protocol = fitting_protocol((result.label for result in results), dataset.protocol, dataset.range)
     for split in SPLITS:
-        if scores := summarise(rows, split, protocol):
+        if scores := titled_scores(rows, split, protocol):
             count = sum(result.split == split and result.label is not None for result in results)
-            figures = ", ".join(f"{title} {format_score(m, scores[m])}" for m, title in TITLES.items() if m in scores)
+            figures = ", ".join(f"{title} {value}" for title, value in scores.items())
             yield f"{count} labelled {split} rows: {figures}"
 
 
 def _is_same(row: Utterance, own: Utterance) -> bool:
-    """Another corpus may well use the same ids."""
     content = [(u.text, u.media, u.start, u.end) for u in (row, own)]
-    return content[0] == content[1] and bool(row.text or row.media or (row.label, row.split) == (own.label, own.split))
+    return content[0] == content[1] and row.label in (None, own.label)

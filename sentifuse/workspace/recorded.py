@@ -3,7 +3,7 @@
 import logging
 import subprocess
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,6 +12,7 @@ from sentifuse.files import scratch_file
 from sentifuse.workspace.paths import Workspace
 
 MOST_COMMITS = 30
+EVERY_COMMIT = ("--full-history", "--all", "--ignore-missing", "MERGE_HEAD")  # a merge under way may have no branch
 
 
 class Recorded:
@@ -61,17 +62,18 @@ class Recorded:
         return DVCFileSystem(str(self.workspace.home), self.commit, config={s: today[s] for s in ("core", "remote")})
 
 
+def git(workspace: Workspace, *arguments: str) -> bytes:
+    """What the command prints. Nothing, if it fails."""
+    return subprocess.run(["git", "-C", workspace.home, *arguments], capture_output=True).stdout
+
+
 def versions_in_git(workspace: Workspace, path: Path) -> list[tuple[str, bytes]]:
     """A tracked file's content in the latest commits, on any branch, that recorded outputs. Each content once."""
 
-    def git(*arguments: str) -> bytes:
-        return subprocess.run(["git", "-C", workspace.home, *arguments], capture_output=True).stdout
-
-    latest = (
-        git("rev-list", "--all", "--full-history", f"--max-count={MOST_COMMITS}", "--", "dvc.lock").decode().split()
-    )
+    ask = partial(git, workspace)
+    latest = ask("rev-list", *EVERY_COMMIT, f"--max-count={MOST_COMMITS}", "--", "dvc.lock").decode().split()
     name = path.relative_to(workspace.root).as_posix()
     blobs = {
-        git("rev-parse", "--verify", "--quiet", f"{commit}:./{name}").strip(): commit for commit in reversed(latest)
+        ask("rev-parse", "--verify", "--quiet", f"{commit}:./{name}").strip(): commit for commit in reversed(latest)
     }
-    return [(commit, git("cat-file", "blob", blob.decode())) for blob, commit in reversed(blobs.items()) if blob]
+    return [(commit, ask("cat-file", "blob", blob.decode())) for blob, commit in reversed(blobs.items()) if blob]

@@ -1,6 +1,6 @@
 """What a feature needs of some utterances: the content that it reads, and the key of each row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from sentifuse.files import digest
 from sentifuse.manifests.feature_tables import FeatureTable
 from sentifuse.manifests.media import Clip
 from sentifuse.manifests.utterances import Manifest, Utterance
+from sentifuse.pipeline.fixes import FIXES, Cut, reader_version
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.workspace.revisions import FOLDER_PREFIX
 
@@ -22,6 +23,7 @@ class Content:
 
     hash: str
     value: Any  # a text, a table's rows or a clip; None for one that is not on this machine
+    cut: Cut = None
 
 
 Contents = dict[str, Content]  # by utterance id
@@ -43,10 +45,11 @@ def table_contents(table: FeatureTable) -> Contents:
 
 def clip_content(utterance: Utterance, file_hash: str, is_cut: bool, clip: Clip | None, reads: str) -> Content:
     """Its hash holds only what this kind of feature heeds, so that another channel encodes no face again."""
-    heeded: dict[str, Any] = {"times": is_cut and (utterance.start, utterance.end)}
+    cut = (utterance.start, utterance.end) if is_cut and utterance.start is not None and utterance.end else None
+    heeded: dict[str, Any] = {"times": cut}
     heeded |= {"channel": utterance.channel} if reads == "audio" else {"side": utterance.side}
     heeded = {name: value for name, value in heeded.items() if value}
-    return Content(digest([file_hash, heeded]) if heeded else file_hash, clip)
+    return Content(digest([file_hash, heeded]) if heeded else file_hash, clip, cut)
 
 
 def recipe_of(settings: FeatureSettings, columns: list[str] | None = None) -> Recipe:
@@ -61,7 +64,8 @@ def make_request(manifest: Manifest, settings: FeatureSettings, recipe: Recipe, 
     ids, turns = [utterance.id for utterance in manifest], {}
 
     def key_of(window: list[str]) -> str:
-        key = recipe.key([contents[id_].hash for id_ in window])
+        fixes = [fix.name for fix in FIXES if any(fix.can_change(settings, contents[id_].cut) for id_ in window)]
+        key = recipe.key([*(contents[id_].hash for id_ in window), *fixes])
         turns[key] = tuple(contents[id_].value for id_ in window)
         return key
 
@@ -69,10 +73,19 @@ def make_request(manifest: Manifest, settings: FeatureSettings, recipe: Recipe, 
     joined: dict[int, dict[str, str]] = {settings.context: {}} if settings.context else {}
     for length, keys in joined.items():
         for position, id_ in enumerate(ids):
-            if window := [ids[turn] for turn in manifest.context(position, length) if ids[turn] in contents]:
+            context = manifest.context(position, length, recipe.saw_training_labels)
+            if window := [ids[turn] for turn in context if ids[turn] in contents]:
                 keys[id_] = key_of(window)
     missing = {id_: ABSENT[settings.reads] for id_ in ids if id_ not in contents}
-    return Request(Index(recipe, settings.views, rows, joined, missing), turns)
+    return Request(Index(recipe, settings.views, rows, joined, missing, reader=reader_version(settings)), turns)
+
+
+def keys_by_recipe(indexes: Iterable[Index]) -> dict[str, set[str]]:
+    """Two features may share a recipe, and so its shards."""
+    keys: dict[str, set[str]] = {}
+    for index in indexes:
+        keys.setdefault(index.recipe.id, set()).update(index.all_keys())
+    return keys
 
 
 def without(index: Index, reasons: Mapping[str, str]) -> Index:

@@ -35,7 +35,7 @@ def build(kind: type[Settings], raw: Any, place: str) -> Settings:
     types = {f.name: f.type for f in fields(kind) if f.metadata != DERIVED}  # type: ignore[arg-type]
     given = mapping(raw, place, types)
     for key, value in given.items():
-        if str(types[key]).startswith("tuple["):
+        if str(types[key]).startswith("tuple[") and value is not None:
             given[key] = as_list(value)  # `layers: 6` means `layers: [6]`
     try:
         return TypeAdapter(kind).validate_python(given)

@@ -9,7 +9,6 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from ruamel.yaml import YAML, YAMLError
 
-from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import read_json, write_file, write_json
 from sentifuse.fusion.settings import Disturbance, NetworkSettings, RidgeSettings, RunSettings
@@ -17,7 +16,7 @@ from sentifuse.fusion.trainer import Diverged
 from sentifuse.fusion.validation import validate
 from sentifuse.manifests.tables import format_csv
 from sentifuse.workspace.editing import edited, one_line
-from sentifuse.workspace.params import changed_run, read_params, vary
+from sentifuse.workspace.params import changed_run, vary
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.plans import Planner
 from sentifuse.workspace.schema import lookup
@@ -25,7 +24,7 @@ from sentifuse.workspace.schema import lookup
 USUAL = ("lr=0.0002:0.003", "input_decay=1:100", "loss=l1,mse")
 USUAL_FOR_NETWORKS = ("model.dropout=0.0:0.5", "model.input_dropout=0.0:0.6")
 RANDOM_FIRST = 5  # trials, before those that follow from the results so far
-FIXED = ("head", "seeds", "folds", "group", "test")  # these say what is searched, and how a trial is scored
+FIXED = ("head", "seeds", "folds", "group", "tuned", "test")  # these say what is searched, and how a trial is scored
 
 
 def search_run(
@@ -35,16 +34,15 @@ def search_run(
 
     The first trial is the run as it is. Each score is remembered, so a longer search goes on from a shorter one.
     """
-    params = read_params(workspace.params)
+    params = (planner := Planner(workspace)).params
     run, written = lookup(params.runs, name, "The run"), YAML(typ="safe").load(workspace.params)["runs"][name]
     if isinstance(run.model, RidgeSettings) and not ranges:
         raise SentifuseError(f"{name} is a ridge head, which chooses its own penalty. Name what to search with --vary.")
     usual = USUAL + USUAL_FOR_NETWORKS * isinstance(run.model, NetworkSettings)
     space = dict(map(_parse_range, ranges or usual))
-    planner = Planner(workspace, params.dataset.protocol)
 
     def settings_of(values: dict[str, Any]) -> RunSettings:
-        return vary(_nested(values) | scoring, f"runs.{name}", written, params.features).settings
+        return vary(_nested(values) | scoring | {"tuned": False}, f"runs.{name}", written, params.features).settings
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=RANDOM_FIRST))
@@ -62,19 +60,21 @@ def search_run(
     rows = ([mae, *(values.get(key, "") for key in space)] for mae, values in results)
     write_file(workspace.root / "searches" / f"{name}.csv", format_csv(["mae", *space], rows))
     yield f"The best: {_shown(best := results[0][1]) or 'the run as it is'}. All are in searches/{name}.csv"
-    if apply and best:
+    if apply and len(results) > 1:
         with edited(workspace.params) as document:
             changed = changed_run(_nested(best), f"runs.{name}", written)
             document["runs"][name].update({key: one_line(changed[key]) for key in _nested(best)})
-        yield "Written to params.yaml. Next: dvc repro"
+            document["runs"][name]["tuned"] = True
+        yield "Written to params.yaml, with `tuned: true`: only its test scores are held out now. Next: dvc repro"
 
 
 def _score(planner: Planner, settings: RunSettings) -> float:
     memo = planner.workspace.local / "searches" / f"{planner.key(settings, Disturbance())}.json"
     if not memo.exists():
-        stores = {feature: Store(planner.workspace.cache(feature)) for feature in settings.features}
         try:
-            write_json(memo, validate(planner.manifest, stores, settings, planner.protocol)["mae"].mean)
+            write_json(
+                memo, validate(planner.manifest, planner.stores(settings), settings, planner.protocol)["mae"].mean
+            )
         except Diverged:
             return math.inf
     return float(read_json(memo))

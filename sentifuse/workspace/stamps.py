@@ -1,13 +1,14 @@
 """Telling from a file's size and times that it has not changed, without reading it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sentifuse.files import file_digest, read_json, write_json
 
 CLOCK_TICK_NS = 20_000_000  # a file's times may lag the clock by this much
+IF_GONE = "If they are gone for good, `sentifuse forget-missing` lets this machine go on with the cached features."
 
 
 def stamp(path: Path | str) -> str:
@@ -34,6 +35,22 @@ def hash_files(paths: Iterable[Path], memo: Path) -> dict[Path, str]:
     return {path: known[str(path)][1] for path in stamps}
 
 
+def remember(memo: Path, folder: Path, content: str) -> None:
+    """Note a folder's hash beside those of its files."""
+    known = read_json(memo) if memo.exists() else {}
+    if known.get(str(folder)) != ["", content]:
+        write_json(memo, known | {str(folder): ["", content]})
+
+
+def forget_files(memo: Path, unwanted: Callable[[Path], bool]) -> None:
+    if memo.exists():
+        write_json(memo, {name: known for name, known in read_json(memo).items() if not unwanted(Path(name))})
+
+
+def files_seen(memo: Path) -> dict[str, str]:
+    """The latest hash at each path that this machine has read."""
+    return {path: content for path, (_, content) in read_json(memo).items()} if memo.exists() else {}
+
+
 def hashes_seen(memo: Path) -> set[str]:
-    """Those of all files that this machine has had."""
-    return {content for _, content in read_json(memo).values()}
+    return set(files_seen(memo).values())

@@ -47,18 +47,20 @@ class TrainedRun:
             self.features = {name: self._with_context(name, self._feature(name)) for name in self.recipes}
         for name in encoders:
             lookup(self.features, name, "The feature of --encoder")
-        recorded = self.model.description.get("dataset")
-        self.dataset = (
-            self.params.dataset if self.params else build(Dataset, {"labels": ""} | (recorded or {}), "dataset")
-        )
+        recorded = self.model.description.get("dataset") or {}
+        self.dataset = self.params.dataset if self.params else build(Dataset, {"labels": ""} | recorded, "dataset")
+        # It hears and watches as it did in training, whatever params.yaml says by now.
+        self.dataset = replace(self.dataset, **{key: recorded[key] for key in ("channel", "side") if key in recorded})
 
     def _own_head(self, name: str) -> HeadSettings | None:
         description = read_json(self.folder / "model.json")
         if description["head"] != CustomHeadSettings.name:
             return None
         saved = CustomHeadSettings(**description["settings"]["model"])
-        if not (self._trusted and self.params and saved in self.params.heads):
+        if not (self._trusted and self.workspace and self.params and saved in self.params.heads):
             raise SentifuseError(f"{name} has a head of the user's own, {saved.code}. {OWN_CODE}")
+        if description.get("versions", {}).get(saved.name) not in (None, Revisions(self.workspace).head_version(saved)):
+            raise SentifuseError(f"{saved.code}, or a file that it reads, has changed since training. Run `dvc repro`.")
         return saved
 
     def _feature(self, name: str) -> FeatureSettings:

@@ -17,6 +17,7 @@ from sentifuse.manifests.tables import is_delimited
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extraction import progress_bar
 from sentifuse.pipeline.settings import Unreadable
+from sentifuse.workspace.clips import locate_media
 from sentifuse.workspace.corpus import Corpus, attending
 from sentifuse.workspace.editing import add_entry, edited, one_line
 from sentifuse.workspace.params import read_params
@@ -69,7 +70,8 @@ def transcribe_workspace(workspace: Workspace, model: str, language: str | None)
         raise SentifuseError(
             f"Only a CSV or TSV table can be filled in. Save {path} as one, and name it in params.yaml."
         )
-    notes = transcribe_table(path, workspace.find(dataset.media), dataset.columns, model, language, dataset.channel)
+    media = locate_media(workspace, dataset.media)
+    notes = transcribe_table(path, media, dataset.columns, model, language, dataset.channel)
     return [*notes, *_add_text(workspace, language)]
 
 

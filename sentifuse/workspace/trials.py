@@ -9,7 +9,6 @@ import numpy as np
 import safetensors.numpy
 from torch import nn
 
-from sentifuse.cache.store import Store
 from sentifuse.files import link, write_file, write_json
 from sentifuse.fusion.data import Data
 from sentifuse.fusion.folds import fold_manifests
@@ -23,7 +22,6 @@ from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EncoderSettings
 from sentifuse.workspace.adapters import adapter_in, stored_adapter
-from sentifuse.workspace.params import read_params
 from sentifuse.workspace.plans import Planner
 
 SCORED_SPLITS = ("valid", "test")
@@ -32,7 +30,7 @@ SCORED_SPLITS = ("valid", "test")
 class Trial:
     def __init__(self, planner: Planner, title: str, settings: RunSettings) -> None:
         self.planner, self.title, self.settings = planner, title, settings
-        self.stores = {feature: Store(planner.workspace.cache(feature)) for feature in settings.features}
+        self.stores, self._plan = planner.stores(settings), planner.plan(settings)
         self.adapters = {name: path for name, store in self.stores.items() if (path := stored_adapter(store))}
 
     def train(self, folder: Path) -> None:
@@ -66,9 +64,10 @@ class Trial:
 
     def _provenance(self) -> dict[str, Any]:
         """What predicting needs besides the recipes, which name no path."""
-        params = read_params(self.planner.workspace.params)
+        params = self.planner.params
         return {
-            "dataset": {key: getattr(params.dataset, key) for key in ("protocol", "columns", "channel", "side")},
+            "versions": self._plan["versions"],
+            "dataset": {k: getattr(params.dataset, k) for k in ("protocol", "range", "columns", "channel", "side")},
             "encoders": {n: f.model for n in self.stores if isinstance(f := params.features[n], EncoderSettings)},
         }
 
@@ -107,15 +106,11 @@ class Trial:
         scores = {
             split: summarise(predictions, split, self.planner.protocol) for split in (*SCORED_SPLITS, CROSS_VALIDATED)
         }
-        write_json(
-            folder / "metrics.json",
-            {
-                split: {metric: spread._asdict() for metric, spread in own.items()}
-                for split, own in scores.items()
-                if own
-            },
-        )
+        metrics = {split: {m: spread._asdict() for m, spread in own.items()} for split, own in scores.items() if own}
+        tuned_on = {"tuned_on": ", ".join(split for split in metrics if split != "test")} if self.settings.tuned else {}
+        write_json(folder / "metrics.json", metrics | tuned_on)
         insights = gather_insights(heads, data, "test" if scores["test"] else "valid")
         write_file(folder / "insights.safetensors", safetensors.numpy.save(insights))
         summary = {"parameters": count_parameters(heads[0]), **measure_cost(heads[0], data)}
-        write_json(folder / "trial.json", {"key": self.planner.key(self.settings, test), **summary})
+        marks = {"tuned": self.settings.tuned, "withdrawn": next(iter(self.stores.values())).index.withdrawn}
+        write_json(folder / "trial.json", {"key": self.planner.key(self.settings, test), **summary, **marks})

@@ -4,21 +4,21 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from sentifuse.cache.index import Index
-from sentifuse.cache.shards import Shard, assign, write_shard
+from sentifuse.cache.shards import Shard, assign
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.pipeline.settings import CheckSettings, TextSettings
-from sentifuse.workspace.adapters import as_requested, pooled_adapters, stored_adapter
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.params import read_params
+from sentifuse.files import link
+from sentifuse.pipeline.settings import CheckSettings
+from sentifuse.workspace.adapters import as_requested, stored_adapter
+from sentifuse.workspace.freshness import current_request, current_store
+from sentifuse.workspace.params import Params, read_params
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.pool import Pool, locked, open_shards
-from sentifuse.workspace.requests import recipe_of
-from sentifuse.workspace.revisions import Revisions
+from sentifuse.workspace.requests import keys_by_recipe, recipe_of
 from sentifuse.workspace.stages import manifest
 
 
@@ -69,15 +69,18 @@ class Garbage:
 def find_garbage(workspace: Workspace, rewrite: bool) -> Garbage:
     manifest.run(workspace)  # so that the requests are those of the corpus and settings as they stand
     params = read_params(workspace.params)
-    requests = _requests(workspace)
+    requests = _requests(workspace, params)
     stores = {
         name: Store(folder) for name in params.features if ((folder := workspace.cache(name)) / INDEX_FILE).exists()
     }
-    wanted = _keys_by_recipe([*requests.values(), *(store.index for store in stores.values())])
+    wanted = keys_by_recipe([*requests.values(), *(store.index for store in stores.values())])
     linked = {name for store in stores.values() for name in store.index.shards}
 
     # The audit's facts and the adapters are small, and slow to make again.
-    kept = {as_requested(index.recipe).id for index, _ in wanted.values() if "adapt" in index.recipe.settings}
+    recipes = (index.recipe for index in (*requests.values(), *(store.index for store in stores.values())))
+    kept = {as_requested(recipe).id for recipe in recipes if recipe.saw_training_labels}
+    pins = [pin for feature in params.features.values() if (pin := getattr(feature, "adapter", ""))]
+    kept |= {path.parent.name for pin in pins for path in workspace.pools.glob(f"*/{pin}.safetensors")}
     kept |= set() if rewrite else {recipe_of(CheckSettings()).id}
 
     unused = {}
@@ -89,24 +92,24 @@ def find_garbage(workspace: Workspace, rewrite: bool) -> Garbage:
             unused |= dict.fromkeys(folder.glob(".*.tmp"), "left by an interrupted run")
             # An extraction that is not finished has shards that are in no output yet.
             intact, _ = open_shards(folder.glob("*.h5"))  # the next extraction mends the others
-            owners = {shard.path for shard in assign(intact, wanted[folder.name][1]).values()}
+            owners = {shard.path for shard in assign(intact, wanted[folder.name]).values()}
             spare = (shard.path for shard in intact if shard.path not in owners and shard.path.name not in linked)
             unused |= dict.fromkeys(spare, "rows that are no longer needed")
     for folder in sorted(workspace.caches.glob("*")):
         if (folder / INDEX_FILE).exists() and folder.name not in params.features:
             unused[folder] = "a feature that is not in params.yaml"
-    in_tables = {path.name for name in params.ablations for path in workspace.ablation(name).glob("trials/*")}
-    for folder in sorted(workspace.trials.glob("[!.]*")):
-        if folder.name not in in_tables:
-            unused[folder] = "a variant that is in no table"
 
     to_rewrite = {}
-    for name, request in requests.items() if rewrite else ():
-        if name not in stores or not _answers(stores[name].index, request):
-            raise SentifuseError(f"cache/{name} is behind the corpus or its settings. Run `dvc repro extract` first.")
-        stored = {key for shard in stores[name].index.shards for key in _all_keys(Shard(stores[name].folder / shard))}
-        if departed := stored - wanted[request.recipe.id][1]:
+    for name in params.features if rewrite else ():
+        store = current_store(workspace, params, name)
+        stored = {key for shard in store.index.shards for key in Shard(store.folder / shard).all_keys()}
+        if departed := stored - wanted[store.index.recipe.id]:
             to_rewrite[name] = len(departed)
+    tables = [workspace.report.parent, *map(workspace.ablation, params.ablations)]
+    in_tables = set() if to_rewrite else {path.name for folder in tables for path in folder.glob("trials/*")}
+    for folder in sorted(workspace.trials.glob("[!.]*")):
+        if folder.name not in in_tables:
+            unused[folder] = "a variant from before the rewrite" if to_rewrite else "a variant that is in no table"
     return Garbage(unused, to_rewrite)
 
 
@@ -117,10 +120,10 @@ def collect(workspace: Workspace, garbage: Garbage) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     if not garbage.to_rewrite:
         return
-    wanted = _keys_by_recipe(list(_requests(workspace).values()))
+    wanted = keys_by_recipe(_requests(workspace, read_params(workspace.params)).values())
     for name in garbage.to_rewrite:
         store = Store(workspace.cache(name))
-        _rewrite(workspace, store, wanted[store.index.recipe.id][1])
+        _rewrite(workspace, store, wanted[store.index.recipe.id])
 
     from dvc.repo import Repo  # here, since DVC is slow to import
 
@@ -132,45 +135,12 @@ def collect(workspace: Workspace, garbage: Garbage) -> None:
 
 
 def _rewrite(workspace: Workspace, store: Store, keys: set[str]) -> None:
-    folder, recipe = Pool(workspace, store.index.recipe).folder, store.index.recipe
-    with locked(folder):
-        shards = [Shard(store.folder / name) for name in store.index.shards]
-        kept = [shard.path for shard in shards if _all_keys(shard) <= keys]
-        cut = [shard for shard in shards if shard.path not in kept]
-        for shard in cut:
-            missing = {key: reason for key, reason in shard.missing.items() if key in keys}
-            kept.append(write_shard(folder, recipe, shard.rows(keys), missing))
+    with locked(folder := Pool(workspace, store.index.recipe).folder):
+        for name in store.index.shards:
+            link(store.folder / name, folder / name)
+        kept = [path for name in store.index.shards if (path := Shard(folder / name).cut_to(keys))]
         Store.publish(store.folder, store.index, kept)
-        for shard in cut:
-            (folder / shard.path.name).unlink(missing_ok=True)
 
 
-def _requests(workspace: Workspace) -> dict[str, Index]:
-    """Each feature's. That of an adapted one names its adapter, once there is one: the stored one, or else any."""
-    params, requests = read_params(workspace.params), {}
-    for name, settings in params.features.items():
-        requests[name] = Index.read(workspace.request(name))
-        adapters = [path.stem for path in pooled_adapters(workspace, requests[name].recipe)]
-        if (workspace.cache(name) / INDEX_FILE).exists() and isinstance(settings, TextSettings) and settings.adapt:
-            stored = Store(workspace.cache(name)).index.recipe
-            adapters[:0] = [stored.settings["adapter"]] if as_requested(stored) == requests[name].recipe else []
-        if adapters and isinstance(pinned := Revisions(workspace).pin(settings), TextSettings):
-            requests[name] = Corpus(workspace, params.dataset).request(replace(pinned, adapter=adapters[0])).index
-    return requests
-
-
-def _keys_by_recipe(indexes: list[Index]) -> dict[str, tuple[Index, set[str]]]:
-    """Two features may share a recipe, and so its shards."""
-    wanted: dict[str, tuple[Index, set[str]]] = {}
-    for index in indexes:
-        wanted.setdefault(index.recipe.id, (index, set()))[1].update(index.all_keys())
-    return wanted
-
-
-def _all_keys(shard: Shard) -> set[str]:
-    return {*shard.keys, *shard.missing}
-
-
-def _answers(stored: Index, request: Index) -> bool:
-    same_utterances = {*stored.rows, *stored.missing} == {*request.rows, *request.missing}
-    return same_utterances and stored.recipe == request.recipe and stored.all_keys() <= request.all_keys()
+def _requests(workspace: Workspace, params: Params) -> dict[str, Index]:
+    return {name: current_request(workspace, params, name) for name in params.features}

@@ -13,9 +13,9 @@ CPU = torch.device("cpu")
 WIDTHS = {"text": 7, "audio": 5, "face": 3}
 
 
-def make_store(folder, rows, view="mean", joined=None):
+def make_store(folder, rows, view="mean", joined=None, settings=None):
     """`rows` maps ids to vectors or sequences. `joined` holds the same for a joined context of 2 turns."""
-    recipe = Recipe("table", 1, {})
+    recipe = Recipe("table", 1, settings or {})
     keys = [{id_: recipe.key([kind, id_]) for id_ in own} for kind, own in (("own", rows), ("joined", joined or {}))]
     arrays = {keys[0][id_]: rows[id_] for id_ in rows} | {key: joined[id_] for id_, key in keys[1].items()}
     shard = write_shard(folder, recipe, {key: {view: np.atleast_2d(np.float32(a))} for key, a in arrays.items()}, {})

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.data import Data
+from sentifuse.fusion.dataset import UtteranceDataset
 from sentifuse.fusion.layouts import resample
 from sentifuse.fusion.scaling import Scaling
 from sentifuse.fusion.settings import Disturbance, GCMNSettings, MCAFSettings, RunSettings
@@ -128,3 +131,25 @@ def test_scaling_read_in_parts_is_that_of_the_whole(rows, offset):
     steps[1:][rng.random((rows, 2, 3)) < 0.3] = np.nan
     scaling, whole = Scaling.of_features(steps, 3), steps.reshape(-1, 3).astype(float)
     np.testing.assert_allclose([scaling.centre, scaling.spread], [np.nanmean(whole, 0), np.nanstd(whole, 0)], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("context", "expected"),
+    [
+        ("pooled", [[None, -1], [-1, 1], [None, 3], [None, 4], [None, 5]]),
+        ("random", [[None, -1], [-1, 1], [None, 3], [None, 4], [None, 5]]),
+        ("turns", [[None, None, -1], [None, -1, 1], [None, None, 3], [None, None, 4], [None, None, 5]]),
+    ],
+)
+def test_an_adapted_training_turn_is_context_for_training_rows_alone(tmp_path, context, expected):
+    stores = {"text": make_store(tmp_path, ROWS, settings={"trained_on": "labels"})}
+    assert seen(stores, model=GCMNSettings(), context=context, window={"text": 2}) == expected
+    item = UtteranceDataset({"x": stores["text"].rows("mean")}, MANIFEST, "test", window=2)[0]
+    assert item["x_mask"].ravel().tolist() == [False, False, True]
+
+
+def test_a_fold_masks_a_joined_context_that_holds_a_turn_that_it_holds_out(tmp_path):
+    stores = {"text": make_store(tmp_path, ROWS, joined={"a/2": [-1], "a/3": [0.5], "a/4": [1]})}
+    fold = Manifest((replace(u, split="test" if u.id == "a/1" else "train") for u in MANIFEST), original=MANIFEST)
+    run = RunSettings(model=GCMNSettings(), streams={"text": ("text",)}, context="joined", window={"text": 2})
+    assert Data(fold, stores, run, CPU).batch(np.arange(4)).masks["text"][:, 0].tolist() == [False, False, False, True]

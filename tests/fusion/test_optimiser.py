@@ -1,8 +1,10 @@
 import copy
 
+import pytest
 import torch
 from torch import nn
 
+from sentifuse.errors import SentifuseError
 from sentifuse.fusion.optimiser import Optimiser
 from sentifuse.fusion.settings import LateSettings, RunSettings
 
@@ -31,3 +33,38 @@ def test_steps_and_their_average_are_those_of_torchs_own_parts():
     optimiser.write_average(twin)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
     torch.testing.assert_close(twin.state_dict(), average.state_dict())
+
+
+@pytest.mark.parametrize("habit", ["rebinds its storage", "drops its gradients", "freezes and thaws"])
+def test_a_head_with_habits_trains_as_under_torchs_own_optimiser(habit):
+    torch.manual_seed(0)
+    theirs = copy.deepcopy(ours := nn.LSTM(3, 4))
+    for head in (ours, theirs):
+        head.weight_hh_l0.requires_grad_(habit != "freezes and thaws")
+    run = RunSettings(model=LateSettings(), streams={"text": ("text",)}, lr=0.01, weight_decay=0)
+    optimiser, reference = Optimiser(ours, run), torch.optim.AdamW(theirs.parameters(), lr=0.01, weight_decay=0)
+    for step in range(6):
+        x = torch.randn(5, 2, 3)
+        for head in (ours, theirs):
+            if habit == "rebinds its storage":  # as flatten_parameters() does on CUDA
+                for weights in head.parameters():
+                    weights.data = weights.data.clone()
+            elif habit == "drops its gradients":
+                head.zero_grad()
+            elif step == 3:
+                head.weight_hh_l0.requires_grad_(True)
+                head.weight_ih_l0.requires_grad_(False)
+            head(x)[0].square().mean().backward()
+        optimiser.step(share=1)
+        reference.step()
+        reference.zero_grad()
+    optimiser.write_average(twin := nn.LSTM(3, 4))
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    torch.testing.assert_close(twin.state_dict(), theirs.state_dict())
+
+
+def test_a_parameter_that_is_made_during_training_is_refused():
+    optimiser = Optimiser(head := nn.Linear(2, 2), RunSettings(model=LateSettings(), streams={"text": ("text",)}))
+    head.weight = nn.Parameter(torch.ones(2, 2))
+    with pytest.raises(SentifuseError, match="would not be trained"):
+        optimiser.write_average(copy.deepcopy(head))

@@ -1,6 +1,7 @@
 """Extraction through a real Dask cluster."""
 
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,20 +13,24 @@ from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Shard
 from sentifuse.pipeline.batching import map_by_length
 from sentifuse.pipeline.cluster import worker_environments
-from sentifuse.pipeline.extraction import extract
+from sentifuse.pipeline.extraction import CRASHED, extract
+from sentifuse.pipeline.isolation import KILLED
 from sentifuse.pipeline.settings import FeatureSettings, TextSettings, Unreadable
 from sentifuse.pipeline.tasks import MOST_HELD_BYTES, Job, run_jobs
 
 
 class Moody:
-    """Gives its process's id, except for three texts."""
+    """Gives its process's id, except for some texts."""
 
     def __init__(self, settings):
         pass
 
     def read(self, turns):
-        if turns == ("crash",):
-            os._exit(1)
+        if ending := {"crash": signal.SIGSEGV, "killed": signal.SIGKILL}.get(turns[0]):
+            os.kill(os.getpid(), ending)
+        if turns == ("no memory",):
+            os.write(2, b"terminate called after throwing an instance of 'std::bad_alloc'\n")
+            os.abort()
         if error := {"broken": Unreadable, "disk": OSError}.get(turns[0]):
             raise error(turns[0])
 
@@ -43,14 +48,17 @@ class MoodySettings(FeatureSettings):
 
 def test_bad_rows_of_every_kind_leave_the_others_unharmed(tmp_path):
     good = [f"good{i}" for i in range(9)]
-    jobs = [Job(text, (text,), 1) for text in [*good, "crash", "broken", "disk"]]
-    unrecorded = extract("moody", MoodySettings(), Recipe("moody", 1, {}), jobs, tmp_path)
+    jobs = [Job(text, (text,), 1) for text in [*good, "crash", "killed", "no memory", "broken", "disk"]]
+    failed = extract("moody", MoodySettings(), Recipe("moody", 1, {}), jobs, tmp_path)
     shards = [Shard(path) for path in tmp_path.iterdir()]
     rows = {key: views["mean"] for shard in shards for key, views in shard.rows(good).items()}
     assert sorted(rows) == good
     assert os.getpid() not in [values.item() for values in rows.values()]
-    assert {key: reason for shard in shards for key, reason in shard.missing.items()} == {"broken": "broken"}
-    assert (unrecorded.crashed, unrecorded.failed) == (["crash"], {"disk": "disk"})
+    assert {key: reason for shard in shards for key, reason in shard.missing.items()} == {
+        "broken": "broken",
+        "crash": CRASHED,
+    }
+    assert failed == {"disk": "disk", "killed": KILLED, "no memory": KILLED}
 
 
 @given(st.lists(st.lists(st.integers(1, 30), max_size=4), max_size=8), st.integers(1, 60))

@@ -1,5 +1,8 @@
 import csv
+import re
+from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,12 +15,11 @@ from sentifuse.report.tables import as_csv, as_latex, as_markdown, as_text
 SCORES = {"mae": Spread(0.6123, 0.01), "corr": Spread(None, None), "acc2": Spread(0.8765, None)}
 TABLE = ScoreTable(
     "test",
-    "base",
     [
         ScoreRow("base", SCORES),
-        ScoreRow(r"=a_b | \input{x} 5%", SCORES, {"mae": Difference(-0.02, -0.03, -0.01)}),
-        ScoreRow("close", SCORES, {"mae": Difference(0.01, -0.01, 0.03)}),
-        ScoreRow("far", SCORES, {"mae": Difference(0.2, 0.1, 0.3)}),
+        ScoreRow(r"=a_b | \input{x} 5%", SCORES, {"mae": Difference(-0.02, -0.03, -0.01)}, base="base"),
+        ScoreRow("close", SCORES, {"mae": Difference(0.01, -0.01, 0.03)}, base="base"),
+        ScoreRow("far", SCORES, {"mae": Difference(0.2, 0.1, 0.3)}, base="base"),
     ],
 )
 
@@ -30,15 +32,19 @@ def test_csv_has_the_numbers_in_full_and_a_plain_verdict():
 
 
 def test_the_terminal_shows_each_column_once_however_few_the_scores():
-    plain = [ScoreRow(row.title, {m: SCORES[m] for m in ("mae", "corr")}, row.differences) for row in TABLE.rows]
-    assert as_text(ScoreTable("test", "base", plain)).splitlines()[0].split()[:5] == [
-        "Test",
-        "MAE",
-        "r",
-        "ΔMAE",
-        "[95%",
-    ]
-    assert as_text(ScoreTable("test", "base", plain)).count("ΔMAE") == 1
+    plain = [replace(row, scores={m: SCORES[m] for m in ("mae", "corr")}) for row in TABLE.rows]
+    header = as_text(ScoreTable("test", plain)).splitlines()[0]
+    assert header.split() == ["Test", "MAE", "r", "ΔMAE", "[95%", "interval]", "Verdict"]
+
+
+@pytest.mark.parametrize("render", [as_csv, as_latex, as_markdown, as_text])
+def test_every_format_says_which_rows_a_score_leaves_out_and_what_was_tuned_on(render):
+    scores = SCORES | {"acc2_non0": Spread(0.9, None)}
+    rows = [replace(row, scores=scores, tuned_on=row.title == "base") for row in TABLE.rows]
+    text = render(ScoreTable("cv", rows, zeros=37))
+    assert re.search("37 rows labelled 0|labelled 0: 37", text)
+    assert ("these rows" in text, "not held out" in text, "better" in text) == (True, True, False)
+    assert "labelled 0" not in render(ScoreTable("cv", rows, zeros=0))
 
 
 def test_markdown_and_latex_keep_a_title_as_text():

@@ -4,6 +4,7 @@ import pytest
 
 from tests.media import DEMO
 from tests.workspace.driver import Driver, demo_rows, shell, write_rows
+from tests.workspace.study import make_study
 
 DIALOGUES = {"synthetic01": "train", "synthetic02": "train", "synthetic03": "valid", "synthetic04": "test"}
 
@@ -19,7 +20,7 @@ def finished(tmp_path_factory, tiny_bert):
     labels = write_rows(root.parent / "labels.csv", rows)
     shell(root.parent, "sentifuse", "init", root, "--labels", labels, "--media", root / "clips")
 
-    driver, quick = Driver(root), {"seeds": 2, "epochs": 2, "model": {"width": 8}}
+    driver, quick = Driver(root, forks=True), {"seeds": 2, "epochs": 2, "model": {"width": 8}}
     with driver.params() as params:
         params["dataset"]["title"] = "<script>alert(1)</script>"
         params["features"] = {
@@ -40,4 +41,20 @@ def finished(tmp_path_factory, tiny_bert):
 def workspace(finished, tmp_path):
     """A copy of the finished workspace, to change."""
     shell(tmp_path, "cp", "-a", finished[0].root, "copy")
-    return Driver(tmp_path / "copy")
+    return Driver(tmp_path / "copy", forks=True)
+
+
+@pytest.fixture(scope="session")
+def finished_study(tmp_path_factory, tiny_bert):
+    """See study.py. It has been run and committed, and is not to be changed."""
+    study = make_study(tmp_path_factory.mktemp("project"), tiny_bert)
+    study.repro()
+    study.commit()
+    return study
+
+
+@pytest.fixture
+def study(finished_study, tmp_path):
+    """A copy of the finished study with its clips, to change."""
+    shell(tmp_path, "cp", "-a", finished_study.root.parent, "project")
+    return Driver(tmp_path / "project/study", forks=True)

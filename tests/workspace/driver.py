@@ -1,10 +1,14 @@
 """Driving a workspace as its user does, through the installed commands."""
 
+import contextlib
 import csv
+import importlib
+import multiprocessing
 import os
 import re
 import subprocess
 import sysconfig
+import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,9 +35,33 @@ def shell(folder, *command, fails=False):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
-    assert bool(done.returncode) == fails, done.stdout
-    assert "Traceback" not in done.stdout, done.stdout
-    return done.stdout
+    return _checked(done.returncode, done.stdout, fails)
+
+
+def forked(folder, *command, fails=False):
+    """As `shell`, for `dvc` or `sentifuse`, without waiting for their imports. See forked.py."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.workspace.forked"])
+    with contextlib.chdir(DEMO.parent), tempfile.NamedTemporaryFile("r") as output:
+        arguments = (list(map(str, command)), folder, dict(os.environ | ENVIRONMENT), output.name)
+        (process := context.Process(target=_run_forked, args=arguments)).start()
+        process.join()
+        return _checked(process.exitcode, output.read(), fails)
+
+
+def _run_forked(*arguments):
+    importlib.import_module("tests.workspace.forked").run(*arguments)
+
+
+def _checked(status, output, fails):
+    """With `fails=None` the command may do either, and a failure gives `Failed`."""
+    assert fails is None or bool(status) == fails, output
+    assert "Traceback" not in output, output
+    return Failed(output) if status else output
+
+
+class Failed(str):
+    """What a command that failed printed."""
 
 
 def wait_for(condition, seconds=120):
@@ -77,9 +105,11 @@ class Repro:
 @dataclass
 class Driver:
     root: Path
+    forks: bool = False  # otherwise each command is a new process, and each extraction starts a Dask cluster
 
     def run(self, *command, fails=False):
-        return shell(self.root, *command, fails=fails)
+        run = forked if self.forks and command[0] in ("dvc", "sentifuse") else shell
+        return run(self.root, *command, fails=fails)
 
     def repro(self, *arguments, fails=False):
         return Repro(self.run("dvc", "repro", *arguments, fails=fails))
@@ -98,7 +128,7 @@ class Driver:
 
     def clone(self, folder):
         self.run("git", "clone", ".", folder)
-        return Driver(folder)
+        return Driver(folder, self.forks)
 
     def start(self, *command, **options):
         """Run a command in the background, in a process group of its own."""

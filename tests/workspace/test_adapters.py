@@ -1,5 +1,6 @@
 """Adapted features, through DVC."""
 
+import re
 import shutil
 
 import pytest
@@ -37,7 +38,7 @@ def test_no_validation_or_test_row_reaches_the_adapter(adapted):
         for row in rows:
             row |= {} if row["mode"] == "train" else {"label": -float(row["label"]), "text": "hated it"}
     assert tuned_anew(adapted) == before
-    for change in ({"label": "0.123"}, {"mode": "valid"}):
+    for change in ({"label": "0.123"}, {"text": "very good"}, {"mode": "valid"}):
         with adapted.labels() as rows:
             rows[0] |= change
         after = tuned_anew(adapted)
@@ -63,10 +64,39 @@ def test_it_is_tuned_once_for_the_team_and_travels_with_the_run(adapted, tmp_pat
     adapted.share(tmp_path / "remote")
     clone = adapted.clone(tmp_path / "clone")
     with clone.labels() as rows:
-        rows[4]["text"] = "very good"
+        rows[19]["text"] = "very good"
     repro = clone.repro("extract@words")
-    assert ("tuned" in repro.output, repro.counts) == (False, {"words": (1, 19, 0)})
+    assert ("tuned on" in repro.output, repro.counts) == (False, {"words": (1, 19, 0)})
     assert Store(clone.root / "cache/words").index.recipe == store.index.recipe
 
     (clone.root / "cache/words/adapter.safetensors").unlink()
     assert "adapter.safetensors is missing" in clone.run("sentifuse", "store", "verify", "cache/words", fails=True)
+
+
+def test_a_pinned_adapter_outlives_corrections_but_never_scores_a_row_that_it_saw(adapted):
+    [adapter] = re.findall(r"as the adapter (\w+)", adapted.repro("extract@words").output)
+    with adapted.params() as params:
+        params["features"]["words"]["adapter"] = adapter
+    with adapted.labels() as rows:
+        rows[4] |= {"text": "very good", "label": "0.5"}
+    repro = adapted.repro("train@gcmn")
+    assert ("tuned on" in repro.output, repro.counts) == (False, {"words": (1, 19, 0)})
+    adapted.run("sentifuse", "store", "gc", "--yes")
+    assert adapted.repro("--force", "extract@words").counts == {"words": (0, 20, 0)}
+
+    with adapted.labels() as rows:
+        rows[4]["mode"] = "test"
+    for command in (("sentifuse", "train", "gcmn"), ("dvc", "repro")):
+        assert "was tuned on synthetic01/5, which is no longer" in adapted.run(*command, fails=True)
+    with adapted.params() as params:
+        params["features"]["words"]["adapter"] = "f" * 32
+    assert "is not on this machine" in adapted.repro(fails=True).output
+
+
+def test_no_training_turn_is_joined_into_a_test_turns_adapted_context(adapted):
+    with adapted.labels() as rows:
+        rows[3]["mode"] = rows[4]["mode"] = "test"
+    adapted.repro("extract@words")
+    index = Store(adapted.root / "cache/words").index
+    assert "synthetic01/4" not in index.joined[2]
+    assert index.joined[2]["synthetic01/5"] == index.rows["synthetic01/4"]

@@ -66,7 +66,9 @@ def test_files_by_split_become_one_table_and_a_validation_split_is_drawn(tmp_pat
     saved("".join(f'{{"dialogue": {n}, "text": "=A{n}", "label": {n % 5 + 1}}}\n' for n in range(20)), "train.jsonl")
     saved("label;text;dialogue\n2,5;Fine;0\n", "test.csv")
     params, notes = init(tmp_path, tmp_path)
-    assert "Drew a validation split from the training rows, by dialogue: 17 train, 3 valid, 1 test." in notes
+    assert (
+        "Drew a validation split from the training rows, by dialogue and sentence: 17 train, 3 valid, 1 test." in notes
+    )
     assert params.dataset.protocol == "plain"
     assert ";'=A3" in (tmp_path / "new" / params.dataset.labels).read_text()
     rows = {u.id: u for u in Corpus(Workspace(tmp_path / "new", tmp_path / "new"), params.dataset).manifest}
@@ -93,7 +95,7 @@ def test_tables_alone_train_both_heads(tmp_path, saved):
         "--table",
         f"face:au={units}",
     )
-    assert Driver(tmp_path / "new").repro().counts == {"au": (2, 0, 1)}
+    assert Driver(tmp_path / "new", forks=True).repro().counts == {"au": (2, 0, 1)}
     assert sorted(path.parent.name for path in tmp_path.glob("new/runs/*/predictions.csv")) == ["gcmn", "mcaf"]
 
 
@@ -134,3 +136,7 @@ def test_a_first_validation_row_does_not_silently_replace_a_drawn_split(tmp_path
     (root / "data/labels.csv").write_text(rows + "new,1,bad,1,valid\n")
     with pytest.raises(SentifuseError, match=r"line 42.*remove dataset\.split_seed"):
         Corpus(Workspace(root, root), read_params(root / "params.yaml").dataset)
+
+
+def test_text_alone_gets_no_second_run_of_the_same_model(tmp_path):
+    assert list(init(tmp_path, DEMO / "labels.csv")[0].runs) == ["gcmn", "mcaf"]

@@ -15,7 +15,7 @@ from tests.workspace.driver import Driver, wait_for, write_rows
 
 ROWS = 160
 # It notes who is at work, holds the last rows back while there is a file `hold`, fails while there is `trouble`,
-# and takes its process down, as a decoder can, while there is `crash`.
+# and takes its process down, as a decoder can, while there is `crash`. While there is `memory`, it is killed.
 EXTRACTOR = """
 import os, pathlib, time
 import numpy as np
@@ -38,6 +38,8 @@ class Slow:
             raise OSError("the disk is away")
         if number == 60 and (HERE / "crash").exists():
             os.abort()
+        if number == 70 and (HERE / "memory").exists():
+            os.kill(os.getpid(), 9)
         state = self.encoder.encode([text])[0]["mean"][0] if self.encoder else np.zeros(5000)
         return np.append(number, state)
 """
@@ -91,6 +93,7 @@ def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, encoding, how):
     (slow.root / "hold").unlink()
     kept = pooled(slow)
     assert 0 < kept < ROWS
+    slow.forks = True
     assert slow.repro("extract").counts == {"slow": (ROWS - kept, kept, 0)}
     check_whole(slow)
 
@@ -105,10 +108,15 @@ def test_a_write_that_fails_as_on_a_full_disk_leaves_nothing_broken(slow):
     check_whole(slow)
 
 
-def test_a_passing_failure_is_tried_again(slow):
-    (slow.root / "trouble").touch()
-    assert "1 rows could not be read just now (the disk is away)" in slow.repro("extract", fails=True).output
-    (slow.root / "trouble").unlink()
+@pytest.mark.parametrize(
+    ("cause", "said"), [("trouble", "(the disk is away): 50/1"), ("memory", "for want of memory): 70/1")]
+)
+def test_a_passing_failure_stops_the_stage_and_is_tried_again(slow, cause, said):
+    slow.forks = cause == "trouble"
+    (slow.root / cause).touch()
+    assert said in slow.repro("extract", fails=True).output
+    (slow.root / cause).unlink()
+    slow.forks = True
     assert slow.repro("extract").counts == {"slow": (1, ROWS - 1, 0)}
 
 
@@ -117,6 +125,9 @@ def test_a_row_that_crashes_its_worker_does_not_stop_the_others(slow):
     repro = slow.repro("extract")
     assert repro.counts == {"slow": (ROWS - 1, 0, 1)}
     assert "60/1 is masked: its worker crashed on it" in repro.output
+    (slow.root / "crash").unlink()
+    slow.forks = True
+    assert slow.repro("--force", "extract").counts == {"slow": (1, ROWS - 1, 0)}
 
 
 def test_a_running_cluster_finishes_though_a_worker_is_killed(slow, encoding, tmp_path_factory, monkeypatch):

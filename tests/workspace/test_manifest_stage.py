@@ -1,6 +1,7 @@
 import sys
 
-from sentifuse.workspace.corpus import Corpus, recorded_manifest
+from sentifuse.workspace.corpus import Corpus
+from sentifuse.workspace.manifest_file import recorded_manifest
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.stages import manifest
 

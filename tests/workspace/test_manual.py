@@ -3,6 +3,7 @@
 import csv
 import pickle
 import re
+import shlex
 import shutil
 
 import numpy as np
@@ -20,7 +21,10 @@ def blocks(page, language):
 
 
 def follow(driver, *scripts):
-    return "".join(driver.run("sh", "-ec", script) for script in scripts)
+    """A line that is one plain command needs no shell."""
+    lines = (line for script in scripts for line in script.splitlines())
+    commands = (["sh", "-ec", line] if "&&" in line else shlex.split(line, comments=True) for line in lines)
+    return "".join(driver.run(*command) for command in commands)
 
 
 def make_small(driver, tiny_bert):
@@ -52,7 +56,10 @@ def test_the_manual_from_the_first_run_on(tmp_path, tiny_bert, monkeypatch):
     init, _, rest = blocks("README.md", "sh")[1].partition("cd my-study\n")
     follow(Driver(tmp_path), init)
     make_small(study := Driver(tmp_path / "my-study"), tiny_bert)
-    follow(study, rest)
+    first_run, _, later = rest.partition("sentifuse predict")
+    follow(study, first_run)
+    study.forks = True
+    follow(study, f"sentifuse predict{later}")
     assert "no router" in (study.root / "reports/index.html").read_text()
     pages = ("benchmarks", "data", "predict", "mmsa", "tuning")
     said = follow(study, *(script for page in pages for script in blocks(f"docs/{page}.md", "sh")))
@@ -66,8 +73,8 @@ def test_the_manual_from_the_first_run_on(tmp_path, tiny_bert, monkeypatch):
     np.testing.assert_allclose([result.prediction for result in names["results"]], written, atol=1e-5)
 
 
-def test_the_manuals_steps_for_a_team(workspace, tmp_path):
-    share, _merge, withdraw = blocks("docs/team.md", "sh")  # merging needs a teammate: see test_team.py
+def test_sharing_and_then_cutting_deleted_rows_from_the_shards(workspace, tmp_path):
+    share = blocks("docs/team.md", "sh")[0]  # the others are in test_team.py and test_withdraw.py
     workspace.run("git", "clone", "--quiet", "--bare", ".", tmp_path / "origin")
     workspace.run("git", "remote", "add", "origin", tmp_path / "origin")
     workspace.run("git", "config", "push.default", "current")
@@ -76,9 +83,11 @@ def test_the_manuals_steps_for_a_team(workspace, tmp_path):
     with workspace.labels() as rows:
         rows[:] = [row for row in rows if row["video_id"] != "synthetic01"]
     assert "Run `dvc repro extract` first" in workspace.run("sentifuse", "store", "gc", "--rewrite", fails=True)
-    follow(
-        workspace, "\n".join(f"yes | {line}" for line in withdraw.replace("--cloud", "--cloud --force").splitlines())
-    )
+    workspace.repro("extract")
+    workspace.run("sentifuse", "store", "gc", "--rewrite", "--yes")
+    workspace.repro()
+    workspace.run("dvc", "push")
+    workspace.run("dvc", "gc", "--workspace", "--cloud", "--force")
 
     everything = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     for name, rows in before.items():

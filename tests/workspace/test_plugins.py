@@ -3,6 +3,7 @@
 import contextlib
 import re
 
+import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
@@ -10,6 +11,7 @@ from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
 from sentifuse.fusion.saving import load_model
+from sentifuse.pipeline.settings import CustomSettings
 from sentifuse.workspace.predicting import Predictor
 from tests.media import DEMO
 
@@ -53,3 +55,41 @@ def test_editing_an_extractor_redoes_its_feature_alone(workspace):
         write_file(workspace.root / "extractors/peaks.py", code)
         assert workspace.repro("extract").counts == {"peaks": (19, 0, 1)}
     assert Store(workspace.root / "cache/peaks").read("sequence")["synthetic01/1"].shape == (8, 3)
+
+
+def test_a_helper_beside_an_extractor_and_a_file_in_its_options_are_watched(study, tmp_path):
+    def edit(name, text):
+        write_file(study.root / "own" / name, text)
+        return study.repro("extract").counts
+
+    assert edit("helper.py", "SCALE = 2\n") == {"lexicon": (18, 0, 0)}
+    assert edit("deeper/scale.py", "SCALE = 3\n") == {}
+    assert edit("helper.py", "from deeper.scale import SCALE\n") == {"lexicon": (18, 0, 0)}
+    assert edit("deeper/scale.py", "SCALE = 4\n") == edit("scores.json", '{"it": 100}') == {"lexicon": (18, 0, 0)}
+    values = np.concatenate(list(Store(study.root / "cache/lexicon").read("mean").values()))
+    assert (set(values[:, 2]), values[:, 1].max() % 100, values[:, 1].any()) == ({4}, 0, True)
+
+    study.share(tmp_path / "remote")
+    (clone := study.clone(tmp_path / "clone")).run("git", "rm", "own/scores.json")  # as if git did not hold it
+    assert clone.repro("--force", "extract@lexicon").counts == {"lexicon": (0, 18, 0)}
+
+
+def test_a_heads_helper_is_watched_too_and_a_changed_head_does_not_predict(workspace):
+    write_file(workspace.root / "heads/sizes.py", "WEIGHT = 0.01\n")
+    add_head(workspace, "from . import sizes\n" + HEAD.replace("0.01 *", "sizes.WEIGHT *"))
+    workspace.repro("train@attend")
+    write_file(workspace.root / "heads/sizes.py", "WEIGHT = 9.01\n")
+    assert "changed since training" in workspace.run("sentifuse", "predict", "runs/attend", "--text", "a", fails=True)
+    assert workspace.repro("train").stages == {"plan", "train@attend"}
+
+
+def test_two_plugins_may_have_helpers_of_one_name_and_shadow_no_package(tmp_path):
+    code = (
+        "import json\n\nclass Own:\n    def __call__(self, text):\n        import common\n        return common.VALUE\n"
+    )
+    extractors = []
+    for value in (1, 2):
+        write_file(tmp_path / f"{value}/common.py", f"VALUE = [{value}]\n")
+        write_file(tmp_path / f"{value}/json.py", code + "json.dumps\n")
+        extractors.append(CustomSettings(code=f"{tmp_path}/{value}/json.py:Own", reads="text").load())
+    assert [extractor.read(["text"]).item() for extractor in extractors * 2] == [1, 2, 1, 2]

@@ -36,6 +36,7 @@ def test_a_run_that_is_copied_away_predicts_what_it_did(finished, elsewhere, run
 
 def test_in_its_workspace_it_reads_the_cache_and_scores_the_labels(workspace, tmp_path):
     shutil.rmtree(workspace.root / "clips")
+    workspace.run("sentifuse", "forget-missing")
     command = f"sentifuse predict runs/gcmn data/labels.csv --json --output {tmp_path}/out.csv 2>{tmp_path}/said"
     results = {row["id"]: row["prediction"] for row in json.loads(workspace.run("sh", "-c", command))}
     expected = recorded(workspace.root / "runs/gcmn")

@@ -151,4 +151,5 @@ def test_an_extractors_new_version_redoes_its_feature_alone(workspace, tmp_path,
     register = upgraded / "pipeline/settings.py"
     register.write_text(register.read_text().replace('name = "acoustics"', 'name = "acoustics"; version = 99'))
     monkeypatch.setenv("PYTHONPATH", str(upgraded.parent))
+    workspace.forks = False
     assert workspace.repro("extract").counts == {"librosa": (19, 0, 1)}

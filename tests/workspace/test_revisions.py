@@ -12,6 +12,7 @@ def test_an_update_on_the_hub_changes_nothing_until_the_user_asks(workspace, tmp
     """The hub is played by its cache on disk, which is what its client goes by when it is offline."""
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    workspace.forks = False  # the client reads these as it is imported
 
     def publish(digit):
         save_tiny_bert(tmp_path / "hub/models--lab--tiny/snapshots" / (digit * 40), seed=int(digit))

@@ -91,6 +91,7 @@ def test_new_weights_redo_their_feature_alone(workspace, tmp_path, tiny_bert):
 
 
 def test_experiments_share_what_is_encoded_and_two_at_once_encode_it_once(workspace):
+    workspace.forks = False
     with workspace.params() as params:
         params["features"]["librosa"]["mfccs"] = 13
         params["runs"]["mcaf"]["lr"] = 0.001

@@ -22,11 +22,13 @@ LISTED = 10  # missing utterances that are printed; the index has them all
 
 
 def run(workspace: Workspace, feature: str) -> None:
-    settings, request = _request(workspace, feature)
+    revisions = Revisions(workspace)
+    settings, request, asked = _request(workspace, revisions, feature)
     pool = Pool(workspace, request.index.recipe)
     with locked(pool.folder):
-        pool.fetch_recorded(feature, request.index.all_keys())
-        index, shards, new = fill(pool, feature, settings, request)
+        pool.fetch_recorded(feature, request.index)
+        index, shards, new = fill(pool, feature, settings, request, inputs=revisions.watched)
+        _check_request(workspace, feature, asked)  # DVC files the store under the request as it is afterwards
         _stop_if_most_are_missing(feature, index)
         if isinstance(settings, TextSettings) and settings.adapter:
             link(Path(settings.adapter_file), workspace.cache(feature) / ADAPTER_FILE)
@@ -40,18 +42,23 @@ def run(workspace: Workspace, feature: str) -> None:
     print(f"{feature}: {encoded} encoded, {len(index.rows) - encoded} reused, {len(index.missing)} missing")
 
 
-def _request(workspace: Workspace, feature: str) -> tuple[FeatureSettings, Request]:
+def _request(workspace: Workspace, revisions: Revisions, feature: str) -> tuple[FeatureSettings, Request, bytes]:
+    """The settings and rows to encode, and the request as the manifest stage wrote it: before any adapter."""
     params = read_params(workspace.params)
     corpus = Corpus(workspace, params.dataset)
-    settings = corpus.bind(Revisions(workspace).pin(lookup(params.features, feature, "The feature")))
+    settings = corpus.bind(revisions.pin(lookup(params.features, feature, "The feature")))
     request = corpus.request(settings)
-    if not (path := workspace.request(feature)).exists() or path.read_bytes() != request.index.as_bytes():
-        raise SentifuseError(f"The data or settings of {feature} changed after the manifest stage. Run `dvc repro`.")
+    _check_request(workspace, feature, asked := request.index.as_bytes())
     _stop_if_most_are_missing(feature, request.index)
     if isinstance(settings, TextSettings) and settings.adapt:
         settings = with_adapter(workspace, feature, settings, corpus.tuned_on)
         request = corpus.request(settings)
-    return settings, request
+    return settings, request, asked
+
+
+def _check_request(workspace: Workspace, feature: str, asked: bytes) -> None:
+    if not (path := workspace.request(feature)).exists() or path.read_bytes() != asked:
+        raise SentifuseError(f"The data or settings of {feature} changed after the manifest stage. Run `dvc repro`.")
 
 
 def _stop_if_most_are_missing(feature: str, index: Index) -> None:

@@ -4,16 +4,13 @@ DVC can't give each its own list of features to depend on, so it depends on this
 """
 
 from sentifuse.files import write_json
-from sentifuse.workspace.params import read_params
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.plans import Planner
 
 
 def run(workspace: Workspace) -> None:
-    params = read_params(workspace.params)
-    planner = Planner(workspace, params.dataset.protocol)
-    for name, settings in params.runs.items():
-        write_json(workspace.plan("runs", name), planner.plan(settings))
-    for name, ablation in params.ablations.items():
-        keys = {title: planner.key(*variant) for title, variant in ablation.variants.items()}
-        write_json(workspace.plan("ablations", name), keys)
+    planner = Planner(workspace)
+    for name, settings in planner.params.runs.items():
+        write_json(workspace.plan("runs", name), planner.run_plan(settings))
+    for name, ablation in planner.params.ablations.items():
+        write_json(workspace.plan("ablations", name), planner.ablation_plan(ablation))

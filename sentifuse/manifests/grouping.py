@@ -1,0 +1,125 @@
+"""Groups of rows that are not independent. A drawn split, a fold and a bootstrap sample each take a group whole.
+
+A tie is something that rows can share: a speaker, a dialogue, a clip or a text. Rows that any chosen tie joins,
+directly or through other rows, are one group.
+"""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from sentifuse.files import digest
+from sentifuse.manifests.ids import natural_key
+from sentifuse.manifests.splits import Splitter
+from sentifuse.manifests.tables import format_csv, read_table
+from sentifuse.manifests.utterances import Utterance
+
+Tie = Literal["speaker", "dialogue", "clip", "text"]
+
+GROUPS_FILE = "split_groups.csv"  # beside the label table
+LONG_SENTENCE = 30  # characters. Within dialogues, shorter ones such as "Yeah, I know." repeat by chance
+
+
+def tie_values(utterances: Sequence[Utterance], tie: Tie) -> list[Hashable]:
+    """What each row would share with others, or None. A text ties only rows that name no clip of their own."""
+    if tie == "speaker":
+        return [natural_key(u.speaker.casefold()) if u.speaker else None for u in utterances]
+    if tie == "clip":
+        return [(posixpath.normpath(u.media), u.start, u.end) if u.media else None for u in utterances]
+    if tie == "dialogue":
+        return [u.dialogue for u in utterances]
+    turns = Counter(u.dialogue for u in utterances)
+    return [
+        u.text.casefold()
+        if u.text and not u.media and (turns[u.dialogue] == 1 or len(u.text) >= LONG_SENTENCE)
+        else None
+        for u in utterances
+    ]
+
+
+class Groups:
+    """A split is drawn from a group's name. `recorded` gives the name that each speaker or dialogue had at first.
+
+    So rows keep their split when others join their group.
+    """
+
+    def __init__(
+        self, utterances: Sequence[Utterance], ties: Sequence[Tie], role: str, recorded: Mapping[str, str]
+    ) -> None:
+        """`role` is the field that names a row: speaker, dialogue or text."""
+        self.utterances, self.ties, self.role = utterances, ties, role
+        self._own = [getattr(u, role) or u.dialogue for u in utterances]
+        self.members = _connected([self._own, *(tie_values(utterances, tie) for tie in ties)])
+        self.names = [""] * len(utterances)
+        for rows in self.members:
+            own = {self._own[row] for row in rows}
+            first = min({recorded[name] for name in own & recorded.keys()} or own, key=lambda n: (natural_key(n), n))
+            for row in rows:
+                self.names[row] = recorded.get(self._own[row], first)
+
+    def to_record(self) -> dict[str, str]:
+        """A group of several is named by a hash, so that the name can outlive a member who is withdrawn."""
+        record: dict[str, str] = {}
+        for rows in self.members:
+            own = {self._own[row] for row in rows}
+            record |= dict.fromkeys(own, self.names[rows[0]] if len(own) == 1 else digest(self.names[rows[0]])[:12])
+        return dict(sorted(record.items()))
+
+    def splitter(self) -> Splitter:
+        return Splitter(self.utterances, self.names)
+
+    def torn(self, utterances: Sequence[Utterance], among: Iterable[int]) -> tuple[int, int] | None:
+        """Two of these rows that are of one group and lie in different splits, if there are any."""
+        chosen = set(among)
+        members = ([row for row in rows if row in chosen] for rows in self.members)
+        pairs = ((rows[0], row) for rows in members for row in rows)
+        return next(((a, b) for a, b in pairs if utterances[a].split != utterances[b].split), None)
+
+    def marked(self, utterances: Sequence[Utterance]) -> list[Utterance]:
+        """With each row's group, unless the groups are just the dialogues."""
+        dialogues = [{utterances[row].dialogue for row in rows} for rows in self.members]
+        if sum(map(len, dialogues)) == len(dialogues) == len(set().union(*dialogues)):
+            return list(utterances)
+        marked = list(utterances)
+        for rows in self.members:
+            group = digest(min(self.names[row] for row in rows))[:12]
+            for row in rows:
+                marked[row] = replace(marked[row], group=group)
+        return marked
+
+
+def format_groups(role: str, record: Mapping[str, str]) -> str:
+    return format_csv([role, "group"], record.items())
+
+
+def read_groups(path: Path, role: str) -> dict[str, str]:
+    """Empty if there is no such file, or if it is for other ties than today's."""
+    if not path.exists():
+        return {}
+    needs = "It needs the columns that `sentifuse init` gave it. Restore it from git."
+    table = read_table(path, lambda header: header[1:2] == ["group"], needs, may_be_empty=True)
+    return {row.cells[0]: row.cells[1] for row in table.rows} if table.header[0] == role else {}
+
+
+def _connected(columns: Sequence[Sequence[Hashable]]) -> list[list[int]]:
+    """The sets of rows that equal values in any column join, by union-find."""
+    parents = list(range(len(columns[0])))
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for column in columns:
+        first: dict[Hashable, int] = {}
+        for row, value in enumerate(column):
+            if value is not None:
+                parents[root(row)] = root(first.setdefault(value, row))
+    members = defaultdict(list)
+    for row in range(len(parents)):
+        members[root(row)].append(row)
+    return list(members.values())

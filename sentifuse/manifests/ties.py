@@ -1,0 +1,58 @@
+"""Choosing which ties a new corpus's splits keep together: all that it allows, the most important first."""
+
+from sentifuse.manifests.grouping import Tie
+from sentifuse.manifests.labels import LabelTable
+
+RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")
+
+
+def choose_ties(labels: LabelTable, has_recordings: bool) -> tuple[list[Tie], list[Tie]]:
+    """Those to keep, and those that would leave too few groups to split.
+
+    `has_recordings` says that rows have clips or features of their own, so that a sentence may be said many times.
+    """
+    base: list[Tie] = ["dialogue"] if labels.name_role([]) == "dialogue" else []
+    repeats = _repeats(labels, has_recordings)
+
+    def add(kept: list[Tie], candidates: list[Tie]) -> list[Tie]:
+        for tie in candidates:
+            kept = [*kept, tie] if _can_add(labels, kept, tie) else kept
+        return kept
+
+    has_speakers = any(u.speaker for u in labels.utterances)
+    if has_speakers and "speaker" in labels.chosen:
+        kept = add(["speaker"], [*repeats, *base])
+    else:
+        kept = add([], repeats)
+        if has_speakers and _can_keep_apart(labels, [*kept, "speaker"]):
+            kept = add([*kept, "speaker"], base)
+        else:
+            kept = add(base, repeats)
+    wanted: list[Tie] = ["speaker"] if has_speakers else []
+    return kept, [tie for tie in (*wanted, *base, *repeats) if tie not in kept]
+
+
+def _repeats(labels: LabelTable, has_recordings: bool) -> list[Tie]:
+    """The tie between the rows of one utterance, where each rater has a row."""
+    if "media" in labels.roles:
+        return ["clip"] if "dialogue" in labels.roles else []
+    has_raters = any(name.removesuffix("id").rstrip("_") in RATER_NAMES for name in labels.table.header)
+    if "text" not in labels.roles or (has_recordings and not has_raters):
+        return []
+    dialogues = len({u.dialogue for u in labels.utterances})
+    joins_dialogues = len(labels.groups(["dialogue", "text"]).members) < dialogues
+    return ["text"] if dialogues == len(labels.utterances) or joins_dialogues else []
+
+
+def _can_add(labels: LabelTable, kept: list[Tie], tie: Tie) -> bool:
+    joins_nothing = len(labels.groups([*kept, tie]).members) == len(labels.groups(kept).members)
+    return joins_nothing or _can_keep_apart(labels, [*kept, tie])
+
+
+def _can_keep_apart(labels: LabelTable, ties: list[Tie]) -> bool:
+    """Whether splits can be drawn with these groups whole, or the table's own splits leave them whole."""
+    groups = labels.groups(ties, labels.groups(ties).to_record())
+    splitter = groups.splitter()
+    if splitter.shares:
+        return splitter.can_fill_shares()
+    return groups.torn(labels.utterances, (row for row, u in enumerate(labels.utterances) if u.split)) is None

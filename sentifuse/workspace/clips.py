@@ -1,0 +1,118 @@
+"""A corpus's clips: those on this machine, and those that it knows only by the hashes that a teammate recorded."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from sentifuse.errors import SentifuseError
+from sentifuse.files import read_json, write_json
+from sentifuse.manifests.labels import LabelTable
+from sentifuse.manifests.media import SUFFIXES, ListedFolder, MediaFolder
+from sentifuse.manifests.utterances import Manifest
+from sentifuse.workspace.manifest_file import ClipFile, recorded_clips
+from sentifuse.workspace.params import Dataset
+from sentifuse.workspace.paths import PARAMS_FILE, Workspace
+from sentifuse.workspace.recorded import git
+from sentifuse.workspace.stamps import IF_GONE, hash_files, hashes_seen
+from sentifuse.workspace.withdrawal.register import Withdrawals
+
+
+class Clips:
+    def __init__(self, workspace: Workspace, dataset: Dataset, manifest: Manifest, withdrawals: Withdrawals) -> None:
+        assert dataset.media
+        self.workspace, self.dataset, self.manifest, self.withdrawals = workspace, dataset, manifest, withdrawals
+        self.folder = MediaFolder(locate_media(workspace, dataset.media))
+        self.here = self.folder.find_all(manifest)
+        hashes = hash_files({clip.path for clip in self.here.values()}, workspace.hashes)
+        self.watched = {workspace.find(dataset.media), *self.folder.searched, *hashes}
+        found = dict(self.here)
+        if len(found) < len(manifest) and (elsewhere := self._recorded_files(hashes)):
+            found = ListedFolder(self.folder.root, elsewhere).find_all(manifest) | found
+            hashes = elsewhere | hashes
+        if not found:
+            raise SentifuseError(f"{self.folder.nothing_found(manifest)} Or correct dataset.media in params.yaml.")
+        self.files = {
+            id_: ClipFile(hashes[clip.path], self.folder.name_of(clip.path), clip.start is not None)
+            for id_, clip in found.items()
+        }
+
+    def remarks(self) -> Iterator[str]:
+        if self.folder.root != self.workspace.find(media := self.dataset.media or ""):
+            yield f"The workspace has moved, so the clips are taken from {self.folder.root} in place of {media}."
+        if elsewhere := len(self.files) - len(self.here):
+            yield f"The clips of {elsewhere} utterances are not in {self.folder.root}. They are known by their hashes."
+
+    def spare(self) -> list[str]:
+        """The names of the files that no utterance has. Not those of the withdrawn, which would go into the report."""
+        names = map(self.folder.name_of, self.folder.unused(self.here.values()))
+        return [name for name in names if not self.withdrawals.holds_clip(name)]
+
+    def _recorded_files(self, here: dict[Path, str]) -> dict[Path, str]:
+        """The hashes of the clips that this machine never had. One that it had, gone from among others, is deleted."""
+        rows, seen = recorded_clips(self.workspace), hashes_seen(self.workspace.hashes)
+        if not here and (lost := sum(clip.hash in seen for _, clip in rows)):
+            raise SentifuseError(
+                f"{self.folder.root} holds none of the clips of the {lost} utterances that this machine had. "
+                f"Correct dataset.media in params.yaml, or connect their disk. {IF_GONE}"
+            )
+        named = {u.id for u, clip in rows if clip.name}
+        cells = self._committed_file_cells() if any(u.id not in named for u, _ in rows) else {}
+        files: dict[Path, str] = {}
+        for u, clip in (row for row in rows if row[1].name or row[0].id not in named):
+            path = self.folder.root / (
+                clip.name or cells.get(u.id) or (u.dialogue if clip.is_cut else u.id) + SUFFIXES[0]
+            )
+            if path not in here and clip.hash not in seen and files.setdefault(path, clip.hash) != clip.hash:
+                raise SentifuseError(
+                    f"{self.workspace.utterances} has two versions of the clip of {u.id}, as a merge can leave, and it "
+                    "is not on this machine. Delete the older line, or run `dvc repro` where the clip is."
+                )
+        return files
+
+    def _committed_file_cells(self) -> dict[str, str]:
+        """Release 0.3.0 recorded hashes by id. Their files are those of the table that was committed with them."""
+        cells = {u.id: u.media for u in self.manifest}
+        if not any(cells.values()):
+            return {}
+        record = self.workspace.utterances.relative_to(self.workspace.root).as_posix()
+        commit = git(self.workspace, "log", "-1", "--format=%H", "--", record).decode().strip()
+        if not commit or not (content := git(self.workspace, "show", f"{commit}:./{self.dataset.labels}")):
+            return cells
+        with tempfile.TemporaryDirectory() as folder:
+            (table := Path(folder, Path(self.dataset.labels).name)).write_bytes(content)
+            return cells | {u.id: u.media for u in LabelTable.read([table], self.dataset.columns).utterances}
+
+
+def locate_media(workspace: Workspace, media: str) -> Path:
+    """The folder that `media` names. After the workspace has moved, with that folder or without, it is still found."""
+    named, last = workspace.find(media), _last_found(workspace, media)
+    if named.is_dir():
+        if last != workspace.home and workspace.root == workspace.home:
+            write_json(workspace.media_memo, {"media": media, "workspace": str(workspace.home)})
+        return named
+    if last is None or last == workspace.home:
+        return named
+    before = Path(os.path.normpath(last / Path(media).expanduser()))
+    moved_along = Path(os.path.normpath(workspace.home / os.path.relpath(before, last)))
+    write_json(workspace.media_memo, {"media": media, "workspace": str(last)})
+    # A folder inside the workspace can't have stayed behind. What is there belongs to a copy's original.
+    places = [moved_along] if before.is_relative_to(last) else [moved_along, before]
+    return next(filter(Path.is_dir, places), named)
+
+
+def _last_found(workspace: Workspace, media: str) -> Path | None:
+    """Where the workspace lay when `media` last led to a folder."""
+    if workspace.media_memo.exists():
+        memo = read_json(workspace.media_memo)
+        return Path(memo["workspace"]) if memo["media"] == media else None
+    # Release 0.3.0 kept no such note, but its stamps name params.yaml by its whole path.
+    stamped = map(Path, read_json(workspace.stamps)["stamps"] if workspace.stamps.exists() else ())
+    before = next((path.parent for path in stamped if path.name == PARAMS_FILE), None)
+    return None if before == workspace.home else before
+
+
+def forget_missing(workspace: Workspace) -> None:
+    """Make this machine one that never had what it now lacks. The files that it has are hashed again, once."""
+    workspace.hashes.unlink(missing_ok=True)
+    workspace.stamps.unlink(missing_ok=True)

@@ -1,0 +1,138 @@
+"""Removing withdrawn rows from what the user brought: the label table, feature tables and imports."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+from sentifuse.cache.store import INDEX_FILE, Store
+from sentifuse.files import write_file
+from sentifuse.manifests.feature_tables import read_rows_by_id
+from sentifuse.manifests.grouping import GROUPS_FILE, format_groups, read_groups
+from sentifuse.manifests.ids import natural_key
+from sentifuse.manifests.labels import LabelTable
+from sentifuse.manifests.media import MediaFolder
+from sentifuse.manifests.tables import WORKBOOKS, Row, Table, is_delimited
+from sentifuse.manifests.utterances import Utterance
+from sentifuse.pipeline.settings import ImportedSettings, TableSettings
+from sentifuse.workspace.clips import locate_media
+from sentifuse.workspace.editing import edited
+from sentifuse.workspace.manifest_file import recorded_clips
+from sentifuse.workspace.params import Params
+from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.pool import open_shards
+from sentifuse.workspace.withdrawal.register import Withdrawals, entry, without_suffix
+
+
+class Inputs:
+    def __init__(self, workspace: Workspace, params: Params, withdrawals: Withdrawals) -> None:
+        self.workspace, self.params, self.withdrawals = workspace, params, withdrawals
+        self.labels = LabelTable.read([workspace.find(params.dataset.labels)], params.dataset.columns)
+        pairs = list(zip(self.labels.utterances, self.labels.table.rows, strict=True))
+        self.gone = [u for u, _ in pairs if withdrawals.covers(u)]
+        self.staying = [u for u, _ in pairs if not withdrawals.covers(u)]
+        self._gone_rows = [row for u, row in pairs if withdrawals.covers(u)]
+        self._staying_rows = [row for u, row in pairs if not withdrawals.covers(u)]
+        self.changed: list[Path] = []
+        self.outside: list[Path] = []  # tables that hold such rows, and are not the workspace's to change
+
+    def renumbering_matters(self) -> bool:
+        """Whether ids that come from counting rows would shift, with clips or features that are found by id."""
+        joined = any(isinstance(feature, TableSettings) for feature in self.params.features.values())
+        if not (self.gone and (joined or (self.params.dataset.media and not all(u.media for u in self.staying)))):
+            return False
+        after = LabelTable(replace(self.labels.table, rows=self._staying_rows), self.labels.chosen).utterances
+        return [u.id for u in after] != [u.id for u in self.staying]
+
+    def clip_names(self, utterances: Collection[Utterance]) -> set[str]:
+        """Their files' paths from the media folder, with no suffix, whether or not they are on this machine."""
+        ids = {u.id for u in utterances}
+        names = {clip.name for u, clip in recorded_clips(self.workspace) if u.id in ids and clip.name}
+        if media := self.params.dataset.media:
+            folder = MediaFolder(locate_media(self.workspace, media))
+            names |= {folder.name_of(c.path) for i, c in folder.find_all(self.labels.utterances).items() if i in ids}
+        return {without_suffix(name) for name in names}
+
+    def remove(self) -> None:
+        """The label table goes last: until then, an interrupted removal can still tell whose rows are whose."""
+        if self.gone:
+            clips = self.clip_names(self.gone) - self.clip_names(self.staying)
+            more = [*(entry("utterance", u.id) for u in self.gone), *(entry("clip", name) for name in clips)]
+            self.withdrawals = self.withdrawals.add(self.workspace, more)
+        staying = {natural_key(u.id) for u in self.staying}
+
+        def is_gone(id_: str) -> bool:
+            listed = self.withdrawals.holds("utterance", id_) or self.withdrawals.holds(
+                "dialogue", id_.rpartition("/")[0]
+            )
+            return listed and natural_key(id_) not in staying
+
+        for name, feature in self.params.features.items():
+            if isinstance(feature, TableSettings) and not isinstance(feature, ImportedSettings):
+                table, by_id = read_rows_by_id(self.workspace.find(feature.file), self.params.dataset.columns)
+                rows = [row for id_, own in by_id.items() if is_gone(id_) for row in own]
+                self._remove_rows(table, rows, ("features", name, "file"))
+        for index in sorted(self.workspace.root.glob(f"data/imported/*/{INDEX_FILE}")):
+            self._cut_import(Store(index.parent), is_gone)
+        self._remove_groups()
+        table = self._with_turns() if self.renumbering_matters() else self.labels.table
+        self._remove_rows(table, self._gone_rows, ("dataset", "labels"), anew=table is not self.labels.table)
+
+    def _with_turns(self) -> Table:
+        """The label table with each row's turn written down, so that none is renumbered."""
+        table = self.labels.table
+        rows = [
+            replace(row, cells=[*row.cells, u.turn]) for u, row in zip(self.labels.utterances, table.rows, strict=True)
+        ]
+        return replace(table, titles=[*table.titles, "turn"], rows=rows)
+
+    def _remove_rows(self, table: Table, rows: Collection[Row], setting: tuple[str, ...], anew: bool = False) -> None:
+        """`setting` is the place in params.yaml that names the table. A workbook becomes CSV."""
+        if not rows:
+            return
+        if not (path := table.path.resolve()).is_relative_to(self.workspace.root.resolve()):
+            self.outside.append(path)
+            return
+        lines, mode = {row.line for row in rows}, path.stat().st_mode
+        self.changed.append(table.path)
+        if not anew and path.suffix.lower() not in WORKBOOKS:
+            write_file(path, b"".join(_lines_without(path.read_bytes(), table, lines)), mode)
+            return
+        text = replace(table, rows=[row for row in table.rows if row.line not in lines]).as_csv()
+        if is_delimited(path):
+            write_file(path, text, mode)
+            return
+        write_file(path.with_name(f"{path.name}.csv"), text, mode)
+        with edited(self.workspace.params) as document:
+            reduce(getitem, setting[:-1], document)[setting[-1]] += ".csv"
+        path.unlink()
+
+    def _cut_import(self, store: Store, is_gone: Callable[[str], bool]) -> None:
+        """Git holds an import's index, and each machine its own shards, which may be older than that."""
+        index = replace(store.index, rows={id_: key for id_, key in store.index.rows.items() if not is_gone(id_)})
+        shards, keys = open_shards(store.folder.glob("*.h5"))[0], index.all_keys()
+        if index == store.index and all(shard.all_keys() <= keys for shard in shards):
+            return
+        self.changed.append(store.folder)
+        if paths := [path for shard in shards if (path := shard.cut_to(keys))]:
+            Store.publish(store.folder, index, paths)
+        else:
+            index.write(store.folder / INDEX_FILE)
+
+    def _remove_groups(self) -> None:
+        role = self.labels.name_role(self.params.dataset.group_by or ())
+        groups = read_groups(path := self.labels.table.path.with_name(GROUPS_FILE), role)
+        theirs, others = ({getattr(u, role) or u.dialogue for u in rows} for rows in (self.gone, self.staying))
+        kept = {n: g for n, g in groups.items() if n in others or not (n in theirs or self.withdrawals.holds(role, n))}
+        if kept != groups:
+            write_file(path, format_groups(role, kept))
+
+
+def _lines_without(content: bytes, table: Table, starts: set[int]) -> Iterator[bytes]:
+    """All other lines stay byte for byte, so that git merges them cleanly. A row may span lines."""
+    rows, keep = {row.line for row in table.rows}, True
+    for number, line in enumerate(content.splitlines(keepends=True), start=1):
+        keep = number not in starts if number in rows else keep
+        if keep:
+            yield line

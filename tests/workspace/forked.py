@@ -1,0 +1,61 @@
+"""Running `dvc` and `sentifuse` in forks of one process that has imported their libraries.
+
+Starting a process is most of what a test of the stages would otherwise spend. DVC, git and every file are real.
+Only Dask is left out: a stage encodes in its own process.
+"""
+
+import os
+import shlex
+import sys
+import traceback
+
+import dvc.cli
+import dvc.stage.run
+import transformers
+from dvc.stage.exceptions import StageCmdFailedError
+
+from sentifuse import cli
+from sentifuse.pipeline import acoustics, adapting, checks, cluster  # noqa: F401
+from sentifuse.pipeline.settings import AcousticSettings
+from sentifuse.pipeline.tasks import run_task
+from sentifuse.workspace import exporting, predicting, searching, trials  # noqa: F401
+from sentifuse.workspace.stages import report  # noqa: F401
+
+
+def run_stage(_shell, command, cwd, env, **_):
+    sys.stdout.flush()
+    if not (child := os.fork()):
+        run(shlex.split(command), cwd, env)
+    if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        raise StageCmdFailedError(command, status)
+
+
+def run(command, folder, environment, output=None):
+    """It ends the process."""
+    status = 1
+    try:
+        if output:
+            for stream in (1, 2):
+                os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(environment)
+        sys.argv[:] = command
+        status = dvc.cli.main(command[1:]) if command[0] == "dvc" else cli.main()
+    except SystemExit as end:
+        status = end.code or 0
+        if isinstance(status, str):
+            print(status, file=sys.stderr)
+            status = 1
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+dvc.stage.run._run = run_stage
+cluster.run_tasks = lambda settings, tasks: (run_task(settings, jobs) for jobs in tasks)
+AcousticSettings().load()
+_ = transformers.BertModel, transformers.BertTokenizer, transformers.AutoModel, transformers.AutoTokenizer
