@@ -1,3 +1,3 @@
 """Multimodal sentiment research from cached features."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -266,7 +266,7 @@ def withdraw(
         list[str] | None,
         typer.Argument(metavar="DIALOGUE_OR_SPEAKER...", help="With none, finish the withdrawals that were pulled."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first, even at a terminal.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask first, even at a terminal.")] = False,
 ) -> None:
     """Remove speakers or dialogues from everything in the workspace, for good, and say what remains elsewhere."""
     from sentifuse.workspace.withdrawal.command import Withdrawal

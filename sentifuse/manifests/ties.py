@@ -1,7 +1,10 @@
 """Choosing which ties a new corpus's splits keep together: all that it allows, the most important first."""
 
+from dataclasses import replace
+
 from sentifuse.manifests.grouping import Tie
 from sentifuse.manifests.labels import LabelTable
+from sentifuse.manifests.splits import Splitter
 
 RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")
 
@@ -24,7 +27,7 @@ def choose_ties(labels: LabelTable, has_recordings: bool) -> tuple[list[Tie], li
         kept = add(["speaker"], [*repeats, *base])
     else:
         kept = add([], repeats)
-        if has_speakers and _can_keep_apart(labels, [*kept, "speaker"]):
+        if has_speakers and _can_keep_speakers_apart(labels, kept):
             kept = add([*kept, "speaker"], base)
         else:
             kept = add(base, repeats)
@@ -46,13 +49,20 @@ def _repeats(labels: LabelTable, has_recordings: bool) -> list[Tie]:
 
 def _can_add(labels: LabelTable, kept: list[Tie], tie: Tie) -> bool:
     joins_nothing = len(labels.groups([*kept, tie]).members) == len(labels.groups(kept).members)
-    return joins_nothing or _can_keep_apart(labels, [*kept, tie])
+    return joins_nothing or _can_split(labels, [*kept, tie])
 
 
-def _can_keep_apart(labels: LabelTable, ties: list[Tie]) -> bool:
-    """Whether splits can be drawn with these groups whole, or the table's own splits leave them whole."""
+def _can_split(labels: LabelTable, ties: list[Tie]) -> bool:
+    """Whether these groups are small enough to draw splits from. If the table gives its own, they serve for folds."""
     groups = labels.groups(ties, labels.groups(ties).to_record())
-    splitter = groups.splitter()
-    if splitter.shares:
-        return splitter.can_fill_shares()
-    return groups.torn(labels.utterances, (row for row, u in enumerate(labels.utterances) if u.split)) is None
+    if not (splitter := groups.splitter()).shares:
+        splitter = Splitter([replace(u, split="") for u in labels.utterances], groups.names)
+    return splitter.can_fill_shares()
+
+
+def _can_keep_speakers_apart(labels: LabelTable, kept: list[Tie]) -> bool:
+    """Where a table's own splits share their speakers, its scores are about those speakers and no others."""
+    speakers = labels.groups(["speaker"])
+    given = [row for row, u in enumerate(labels.utterances) if u.split]
+    is_shared = not speakers.splitter().shares and speakers.torn(labels.utterances, given)
+    return not is_shared and _can_split(labels, [*kept, "speaker"])

@@ -70,8 +70,9 @@ def replacing(workspace: Workspace, folder: Path) -> Iterator[Path]:
     workspace.trials.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=workspace.trials, prefix=".") as scratch:
         yield (made := Path(scratch))
-        for name in reversed(TRIAL_FILES):
-            (folder / name).unlink(missing_ok=True)
-        shutil.rmtree(folder / "model", ignore_errors=True)
+        if folder.parent != workspace.trials:  # there the folder holds this very trial, which another may be reading
+            for name in reversed(TRIAL_FILES):
+                (folder / name).unlink(missing_ok=True)
+            shutil.rmtree(folder / "model", ignore_errors=True)
         for file in sorted(made.rglob("*.*"), key=lambda file: (file.name == "trial.json", file.suffix == ".json")):
             link(file, folder / file.relative_to(made))

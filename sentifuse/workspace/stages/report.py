@@ -6,7 +6,7 @@ from sentifuse.files import read_json, write_file
 from sentifuse.fusion.settings import CustomHeadSettings, Disturbance
 from sentifuse.report.page import AblationResult, Report
 from sentifuse.report.results import TrialResult
-from sentifuse.report.scores import ScoreTable
+from sentifuse.report.scores import SPLIT_TITLES, ScoreTable
 from sentifuse.report.tables import as_text, write_table
 from sentifuse.workspace.auditing import audit_corpus
 from sentifuse.workspace.corpus import Corpus
@@ -40,6 +40,8 @@ def run(workspace: Workspace) -> None:
     if corpus.withdrawals.mark:
         write_file(workspace.report_mark, corpus.withdrawals.mark)
     tables = {table.split: table for table in report.tables} | ({RANKING: report.ranking} if report.ranking else {})
+    for path in (path for name in (*SPLIT_TITLES, RANKING) for path in workspace.report.parent.glob(f"{name}.*")):
+        path.unlink()
     for name, table in tables.items():
         write_table(table, workspace.report.with_name(name))
     print(*(as_text(table) for table in (report.tables[0], report.ranking) if table), sep="\n\n")
