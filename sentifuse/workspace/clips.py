@@ -14,7 +14,7 @@ from sentifuse.workspace.manifest_file import ClipFile, recorded_clips
 from sentifuse.workspace.params import Dataset
 from sentifuse.workspace.paths import PARAMS_FILE, Workspace
 from sentifuse.workspace.recorded import git
-from sentifuse.workspace.stamps import IF_GONE, hash_files, hashes_seen
+from sentifuse.workspace.stamps import IF_GONE, files_seen, hash_files
 from sentifuse.workspace.withdrawal.register import Withdrawals
 
 
@@ -50,7 +50,8 @@ class Clips:
 
     def _recorded_files(self, here: dict[Path, str]) -> dict[Path, str]:
         """The hashes of the clips that this machine never had. One that it had, gone from among others, is deleted."""
-        rows, seen = recorded_clips(self.workspace), hashes_seen(self.workspace.hashes)
+        rows, paths_seen = recorded_clips(self.workspace), files_seen(self.workspace.hashes)
+        seen = set(paths_seen.values())
         if not here and (lost := sum(clip.hash in seen for _, clip in rows)):
             raise SentifuseError(
                 f"{self.folder.root} holds none of the clips of the {lost} utterances that this machine had. "
@@ -63,7 +64,8 @@ class Clips:
             path = self.folder.root / (
                 clip.name or cells.get(u.id) or (u.dialogue if clip.is_cut else u.id) + SUFFIXES[0]
             )
-            if path not in here and clip.hash not in seen and files.setdefault(path, clip.hash) != clip.hash:
+            never_had = str(path) not in paths_seen and clip.hash not in seen
+            if never_had and files.setdefault(path, clip.hash) != clip.hash:
                 raise SentifuseError(
                     f"{self.workspace.utterances} has two versions of the clip of {u.id}, as a merge can leave, and it "
                     "is not on this machine. Delete the older line, or run `dvc repro` where the clip is."

@@ -50,7 +50,3 @@ def forget_files(memo: Path, unwanted: Callable[[Path], bool]) -> None:
 def files_seen(memo: Path) -> dict[str, str]:
     """The latest hash at each path that this machine has read."""
     return {path: content for path, (_, content) in read_json(memo).items()} if memo.exists() else {}
-
-
-def hashes_seen(memo: Path) -> set[str]:
-    return set(files_seen(memo).values())
