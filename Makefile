@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-pyfeat
+.PHONY: demo test test-pyfeat test-versions
 
 # Extract the bundled corpus's features, train the heads and write reports/index.html.
 demo: .venv/installed
@@ -17,6 +17,17 @@ test: .venv/installed-dev
 # py-feat needs a torchvision that matches its torch, so it gets an environment of its own.
 test-pyfeat: .venv-pyfeat/installed
 	.venv-pyfeat/bin/pytest tests/pipeline/test_pyfeat.py
+
+# A short real job on the lowest versions that pyproject.toml allows, and on the newest. Each takes a download of torch.
+JOB = tests/workspace/test_manual.py tests/workspace/test_adapters.py tests/formats tests/manifests \
+	tests/pipeline/test_stored_values.py tests/pipeline/test_clock.py tests/workspace/test_transcribe.py
+test-versions: test-versions-lowest-direct test-versions-highest
+
+test-versions-%:
+	rm -rf .venv-$* && $(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install --quiet uv pytest hypothesis openpyxl
+	.venv-$*/bin/uv pip install --quiet --python .venv-$* --resolution $* --editable .
+	OMP_NUM_THREADS=1 .venv-$*/bin/pytest --quiet $(JOB)
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

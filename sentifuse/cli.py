@@ -33,8 +33,8 @@ Channel = Annotated[str | None, typer.Option(help="Hear only this one: left, rig
 Columns = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="ROLE=NAME",
-        help="The column for dialogue, turn, text, label, split, media, start, end, speaker, channel or side.",
+        metavar="ROLE=NAME[,NAME...]",
+        help="Roles: dialogue, turn, text, label, split, media, start, end, duration, speaker, channel and side.",
     ),
 ]
 
@@ -58,6 +58,15 @@ def _pairs(flag: str, options: list[str] | None, example: str) -> dict[str, str]
     return dict(option.split("=", 1) for option in options or [])
 
 
+def _columns(options: list[str] | None, example: str) -> dict[str, str]:
+    """A role that is given twice has both columns, as if they were written with a comma."""
+    names: dict[str, list[str]] = {}
+    for option in options or []:
+        [(role, name)] = _pairs("--column", [option], example).items()
+        names.setdefault(role.strip().lower(), []).append(name)
+    return {role: ",".join(dict.fromkeys(own)) for role, own in names.items()}
+
+
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the workspace.")],
@@ -66,7 +75,7 @@ def init(
         typer.Option(metavar="FILE", help="The label table, with a row for each utterance. Or once for each split."),
     ] = None,
     from_mmsa: Annotated[
-        Path | None, typer.Option(metavar="PICKLE", help="A feature file of the MMSA toolkit, in place of --labels.")
+        Path | None, typer.Option(metavar="PICKLE", help="A feature file of MMSA or MulT, in place of --labels.")
     ] = None,
     media: Media = None,
     table: Annotated[
@@ -80,6 +89,13 @@ def init(
     language: Language = None,
     label_range: Annotated[
         tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="Refuse labels outside these.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="CODE", help="A label that means none, such as -999.")
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CELL=SPLIT", help="What a cell of the split column means, such as 0=train."),
     ] = None,
     channel: Channel = None,
     side: Annotated[Side | None, typer.Option(case_sensitive=False, help="Which of several faces to follow.")] = None,
@@ -97,7 +113,9 @@ def init(
     options: dict[str, Any] = {
         "media": media,
         "tables": table or [],
-        "columns": _pairs("--column", column, "label=valence"),
+        "columns": _columns(column, "label=valence"),
+        "missing": missing or [],
+        "splits": _pairs("--split", split, "0=train"),
         "dataset": dataset and dataset.value,
         "preset": preset.value,
         "language": language and language.lower(),
@@ -134,7 +152,7 @@ def transcribe(
     from sentifuse.workspace.transcribing import transcribe_table, transcribe_workspace
 
     if table:
-        columns = _pairs("--column", column, "text=words")
+        columns = _columns(column, "text=words")
         notes = transcribe_table(table, media or table.parent, columns, model, language, (channel or "mixed").lower())
     elif media or column or channel:
         raise SentifuseError("--media, --column and --channel go with a table. A workspace has its own in params.yaml.")
@@ -171,7 +189,7 @@ def predict(
         raise SentifuseError(f"{output} exists already. Remove it, or name another file.")
     predictor = Predictor(run, _pairs("--encoder", encoder, "roberta=my-model"), whisper, language, cluster=True)
     tables = {name.rpartition(":")[2]: path for name, path in _pairs("--table", table, "units=units.csv").items()}
-    results = predictor(source, text, media, tables, _pairs("--column", column, "text=words"))
+    results = predictor(source, text, media, tables, _columns(column, "text=words"))
     if output:
         write_predictions(output, (row for result in results for row in result.by_seed()))
     if as_json:
@@ -326,8 +344,8 @@ def gc(
 
 @store.command("import")
 def import_(
-    source: Annotated[Path, typer.Argument(help="An MMSA feature pickle, or a folder of OpenFace's tables.")],
-    name: Annotated[str | None, typer.Option(help="The feature's name. By default, mmsa_<stream> or openface.")] = None,
+    source: Annotated[Path, typer.Argument(help="A feature pickle, or a folder of OpenFace's or py-feat's tables.")],
+    name: Annotated[str | None, typer.Option(help="The feature's name. By default, after its source.")] = None,
 ) -> None:
     """Add features that were made elsewhere to the workspace."""
     from sentifuse.workspace.importing import import_features

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,33 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there. DVC makes its outputs read-only, which on Windows forbids that."""
+    if path.is_dir() and not path.is_symlink():
+        for entry in list(path.iterdir()):
+            remove(entry)
+        path.rmdir()
+    else:
+        _as_writable(path, lambda: path.unlink(missing_ok=True))
+
+
+def replace_file(source: Path, target: Path) -> Path:
+    """Rename a file over another, which may be read-only."""
+    _as_writable(target, lambda: source.replace(target))
+    return target
+
+
+def _as_writable(path: Path, change: Callable[[], object]) -> None:
+    """The mode is changed only if need be, since the copy in DVC's cache shares it."""
+    try:
+        change()
+    except PermissionError:
+        if not path.is_file():
+            raise
+        path.chmod(path.stat().st_mode | stat.S_IWUSR)
+        change()
+
+
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
     """A name to write under and then rename. Whatever is still there afterwards is removed."""
@@ -33,7 +61,7 @@ def scratch_file(folder: Path) -> Iterator[Path]:
     try:
         yield path
     finally:
-        path.unlink(missing_ok=True)
+        remove(path)
 
 
 def write_file(path: Path, content: str | bytes, mode: int | None = None) -> None:
@@ -44,7 +72,7 @@ def write_file(path: Path, content: str | bytes, mode: int | None = None) -> Non
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
         if mode is not None:
             scratch.chmod(mode)
-        scratch.replace(path)
+        replace_file(scratch, path)
 
 
 def link(source: Path, target: Path) -> None:
@@ -54,7 +82,7 @@ def link(source: Path, target: Path) -> None:
             os.link(source, scratch)
         except OSError:
             shutil.copyfile(source, scratch)
-        scratch.replace(target)
+        replace_file(scratch, target)
 
 
 def write_json(path: Path, value: Any) -> None:

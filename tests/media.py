@@ -42,6 +42,33 @@ def write_clip(path, sound=None, frames=None, rate=16_000, fps=4, rotation=0):
     return path
 
 
+def clock(start, end, rate, track=0):
+    """A sweep whose pitch tells the time: 200 Hz, and 100 more each second. Each further track is 100 Hz higher."""
+    time = np.arange(round(start * rate), round(end * rate)) / rate
+    return (0.3 * np.sin(2 * np.pi * (200 + 100 * track + 50 * time) * time)).astype(np.float32)
+
+
+def write_recording(path, codec, seconds=20, gap=(0, 0), tracks=1, video=None, rate=48_000):
+    """`clock` on each track, with no packets during `gap`. A frame's brightness is ten times its time."""
+    with av.open(str(path), "w") as file:
+        sounds = [file.add_stream(codec, rate=rate, layout="mono") for _ in range(tracks)]
+        packets, film = [], video and file.add_stream(video, rate=25, width=32, height=32)
+        for track, stream in enumerate(sounds):
+            frame = av.AudioFrame.from_ndarray(clock(0, seconds, rate, track)[None], format="fltp", layout="mono")
+            frame.sample_rate, frame.pts, frame.time_base = rate, 0, Fraction(1, rate)
+            own = [*stream.encode(frame), *stream.encode()]
+            packets += [p for p in own if p.pts is None or not gap[0] < p.pts * p.time_base < gap[1]]
+        for number in range(25 * seconds + 1 if film else 0):
+            image = np.full((32, 32, 3), round(0.4 * number), np.uint8)
+            packets += film.encode(av.VideoFrame.from_ndarray(image, format="rgb24") if number < 25 * seconds else None)
+        file.mux(
+            sorted(packets, key=lambda packet: (packet.dts or 0) * (packet.time_base or 0))
+            if film or tracks > 1
+            else packets
+        )
+    return path
+
+
 def face_image():
     with av.open(str(FACE_CLIP)) as clip:
         return next(clip.decode(video=0)).to_ndarray(format="rgb24")

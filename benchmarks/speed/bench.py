@@ -15,6 +15,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from benchmarks.timing import whole_process
+from sentifuse.manifests.utterances import Manifest
 from sentifuse.workspace.presets import fit_preset
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +41,7 @@ class Cost:
 
 
 def preset_features(preset: str, *names: str, **changes: object) -> dict[str, dict]:
-    features = fit_preset(preset, None, "en", {}, {}, small=False).features
+    features = fit_preset(preset, None, "en", {}, {}, Manifest([])).features
     return {n: {k: v for k, v in features[n].items() if k not in ("about", "stream")} | changes for n in names}
 
 

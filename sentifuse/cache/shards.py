@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sentifuse.cache.keys import Recipe
 from sentifuse.errors import SentifuseError
-from sentifuse.files import DIGEST_LENGTH, check_format, file_digest, scratch_file
+from sentifuse.files import DIGEST_LENGTH, check_format, file_digest, remove, replace_file, scratch_file
 
 FORMAT_VERSION = 1
 
@@ -57,7 +57,7 @@ def write_shard(
             file.write(image.getbuffer())
             file.flush()
             os.fsync(file.fileno())  # or a power cut could leave the name with no bytes behind it
-        return scratch.replace(folder / f"{file_digest(scratch)}.h5")
+        return replace_file(scratch, folder / f"{file_digest(scratch)}.h5")
 
 
 def checksum(path: Path) -> str:
@@ -121,7 +121,7 @@ class Shard:
         missing = {key: reason for key, reason in self.missing.items() if key in wanted}
         rows = self.rows(wanted)
         path = write_shard(self.path.parent, self.recipe, rows, missing, self.reader) if rows or missing else None
-        self.path.unlink()
+        remove(self.path)
         return path
 
     def rows(self, wanted: Collection[str]) -> dict[str, Views]:

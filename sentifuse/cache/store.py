@@ -12,7 +12,7 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Array, Block, DamagedFile, Shard, Views, checksum
 from sentifuse.errors import SentifuseError, suggest
-from sentifuse.files import link
+from sentifuse.files import link, remove
 
 INDEX_FILE = "index.json"
 
@@ -82,7 +82,7 @@ class Store:
         checksums = {shard.name: checksum(shard) for shard in sorted(shards)}
         replace(index, shards=checksums, reader="").write(folder / INDEX_FILE)
         for stale in {path.name for path in folder.glob("*.h5")} - {path.name for path in shards}:
-            (folder / stale).unlink()
+            remove(folder / stale)
         return cls(folder)
 
     def read(self, view: str, joined: int = 0) -> dict[str, Array]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from sentifuse.files import write_file
 from sentifuse.fusion.metrics import score
+from sentifuse.manifests.reader import read_table
 from sentifuse.manifests.splits import split_of
-from sentifuse.manifests.tables import format_csv, read_table
+from sentifuse.manifests.tables import format_csv
 
 CROSS_VALIDATED = "cv"  # in the split column: a training or validation row, predicted while its fold was held out
 NEEDS = "A table of predictions needs the columns label and prediction; id, split and seed are optional."

@@ -43,8 +43,6 @@ def save_model(
     folder: Path, settings: RunSettings, data: Data, stores: Mapping[str, Store], fits: Sequence[Fit], **more: Any
 ) -> None:
     """`more` joins the description."""
-    for stale in folder.glob("*.safetensors"):
-        stale.unlink()
     for fit in fits:
         write_file(folder / f"seed-{fit.seed}.safetensors", safetensors.torch.save(fit.head.state_dict()))
     arrays = {

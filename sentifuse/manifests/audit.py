@@ -1,8 +1,8 @@
 """What a corpus holds, and what is wrong with it. None of this needs an encoder."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentifuse.manifests.grouping import tie_values
+from sentifuse.manifests.media import Clip
+from sentifuse.manifests.order import out_of_time
 from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
 
 SHORTEST_SECONDS = 0.25
 SILENT_DECIBELS = -60
 MOST_LOST_SECONDS, MOST_LOST_SHARE = 0.5, 0.1
+OVERRUN_SECONDS = 0.1  # by which a cut may pass the end of its recording unremarked
 # Letters a second. People say about 13, and an ideograph takes as long as three.
 FASTEST, SLOWEST, PAUSE_SECONDS = 35, 2, 4
 IDEOGRAPH = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
@@ -37,21 +40,32 @@ class Facts(NamedTuple):
 class Audit:
     splits: dict[str, dict[str, str]]  # split -> title -> figure
     findings: dict[str, list[str]]  # kind -> cases
+    reading: list[str]  # how the table was understood
 
     @classmethod
-    def of(cls, manifest: Manifest, facts: Mapping[str, Facts], findings: Sequence[Finding]) -> "Audit":
-        """`findings` are those about files, which the caller has seen."""
+    def of(
+        cls,
+        manifest: Manifest,
+        facts: Mapping[str, Facts],
+        findings: Sequence[Finding],
+        cuts: Mapping[str, Clip],
+        columns: Sequence[str],
+    ) -> "Audit":
+        """`findings` are those about files, which the caller has seen. `columns` says what each was taken for."""
         by_kind = defaultdict(list)
-        for kind, case in (*findings, *_of_clips(facts), *_of_transcripts(manifest, facts), *_of_labels(manifest)):
+        of_clips, of_times = _of_clips(facts, cuts), _of_times(manifest, facts, cuts)
+        for kind, case in (*findings, *of_clips, *of_times, *_of_transcripts(manifest, facts), *_of_labels(manifest)):
             by_kind[kind].append(case)
         splits = {split: [u for u in manifest if u.split == split] for split in SPLITS}
-        return cls({split: _summary(rows, facts) for split, rows in splits.items() if rows}, dict(by_kind))
+        summaries = {split: _summary(rows, facts) for split, rows in splits.items() if rows}
+        return cls(summaries, dict(by_kind), [*columns, context_and_cuts(manifest, len(cuts))])
 
     @property
     def titles(self) -> list[str]:
         return list(dict.fromkeys(title for figures in self.splits.values() for title in figures))
 
     def lines(self, most_cases: int) -> Iterator[str]:
+        yield from (*self.reading, "")
         for title in ("", *self.titles):
             figures = (figures.get(title, "") if title else split for split, figures in self.splits.items())
             yield f"{title:30}" + "".join(f"{figure:>20}" for figure in figures)
@@ -63,6 +77,22 @@ class Audit:
                 yield f"  and {len(cases) - most_cases} more, which --json lists"
         if not self.findings:
             yield "Nothing is wrong."
+
+
+def context_and_cuts(manifest: Manifest, cuts: int) -> str:
+    with_context = sum(bool(manifest.context(position, 1)) for position in range(len(manifest)))
+    return f"{with_context} of {len(manifest)} rows have context, and {cuts} are cut from a recording."
+
+
+def shared_clips(manifest: Manifest, clips: Mapping[str, str]) -> Iterator[Finding]:
+    """`clips` gives a hash of each id's clip. Rows with the same transcript are one utterance, rated several times."""
+    texts: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for u in manifest:
+        if u.id in clips:
+            texts[clips[u.id], u.side].setdefault(u.text, u.id)
+    yield from (
+        ("one clip with several transcripts", ", ".join(ids.values())) for ids in texts.values() if len(ids) > 1
+    )
 
 
 def in_two_splits(kind: str, manifest: Manifest, names: Mapping[str, str], show_name: bool) -> Iterator[Finding]:
@@ -113,11 +143,28 @@ def _summary(rows: Sequence[Utterance], facts: Mapping[str, Facts]) -> dict[str,
     return figures
 
 
-def _of_clips(facts: Mapping[str, Facts]) -> Iterator[Finding]:
+def _of_times(manifest: Manifest, facts: Mapping[str, Facts], cuts: Mapping[str, Clip]) -> Iterator[Finding]:
+    yield from (
+        ("turns whose times go backwards", name) for name, is_out in out_of_time(manifest.utterances).items() if is_out
+    )
+    for id_, clip in cuts.items():
+        if clip.start is not None and clip.end is not None and id_ in facts:  # noqa: SIM102
+            if clip.start < 0 or clip.end - clip.start - facts[id_].seconds > OVERRUN_SECONDS:
+                yield (
+                    "cut clamped to its recording",
+                    f"{id_}: {clip.start:g} to {clip.end:g} s gives {facts[id_].seconds:.1f} s",
+                )
+
+
+def _of_clips(facts: Mapping[str, Facts], cuts: Collection[str]) -> Iterator[Finding]:
     """A track that no clip has is a stream that the corpus lacks, and no fault."""
     has_audio, has_video = (any(not np.isnan(clip[i]) for clip in facts.values()) for i in (1, 2))
     for id_, (seconds, decibels, faces, lost) in facts.items():
-        if lost > min(MOST_LOST_SECONDS, 0.5 * (seconds + lost)) and lost > MOST_LOST_SHARE * (seconds + lost):
+        if (
+            id_ not in cuts
+            and lost > min(MOST_LOST_SECONDS, 0.5 * (seconds + lost))
+            and lost > MOST_LOST_SHARE * (seconds + lost)
+        ):
             yield "truncated clip", f"{id_}: {seconds:.1f} s of {seconds + lost:.1f} s"
         if seconds < SHORTEST_SECONDS:
             yield "very short clip", f"{id_}: {seconds:.2f} s"
@@ -142,6 +189,12 @@ def repeats_in_two_splits(manifest: Manifest, recordings: Mapping[str, str]) -> 
 
 
 def _of_transcripts(manifest: Manifest, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+    texts = Counter(u.text for u in manifest if u.text)
+    for text, count in texts.most_common(1):
+        if count > 0.6 * texts.total() and count >= FEWEST_ROWS and not facts:
+            yield "one transcript on most rows", f"'{text}' on {count} of {texts.total()}"
+    if 2 * (numbers := sum(n for text, n in texts.items() if not any(map(str.isalpha, text)))) > texts.total():
+        yield "transcripts with no words", f"{numbers} of {texts.total()}, such as '{texts.most_common(1)[0][0]}'"
     for u in manifest:
         if not u.text:
             yield "empty transcript", u.id

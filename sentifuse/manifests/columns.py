@@ -1,9 +1,10 @@
 """Which column of a table plays which role."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sentifuse.errors import SentifuseError, suggest
-from sentifuse.manifests.tables import Table, column_name
+from sentifuse.manifests.ids import plain_id
+from sentifuse.manifests.tables import Row, Table, column_name
 
 # Where a table has several of a role's names, the first listed wins.
 USUAL_NAMES = {
@@ -15,18 +16,38 @@ USUAL_NAMES = {
     "media": ("media", "file", "filename", "file_name", "path", "file_path", "clip", "video", "audio", "recording"),
     "start": ("start", "start_time", "starttime", "begin", "onset"),
     "end": ("end", "end_time", "endtime", "stop", "offset"),
+    "duration": ("duration", "dur"),  # with a start, where there is no end
     "speaker": tuple(
-        person + suffix for person in ("participant", "speaker", "actor", "subject") for suffix in ("_id", "id", "")
+        person + suffix
+        for person in ("participant", "speaker", "spkr", "actor", "subject")
+        for suffix in ("_id", "id", "")
     ),
     # These are used only when asked for.
     "channel": (),
     "side": (),
 }
+KEYS = ("dialogue", "turn", "speaker", "media")  # the roles that several columns can make up, as one key
 
 
 def names_for(role: str, chosen: Mapping[str, str]) -> tuple[str, ...]:
     """A role that is chosen to have the name '' has no column."""
     return tuple(filter(None, [column_name(chosen[role])])) if role in chosen else USUAL_NAMES[role]
+
+
+def chosen_names(table: Table | None, chosen: Mapping[str, str], role: str) -> list[str]:
+    """The columns that the user has named for a role. Commas part several, unless a column has that very name."""
+    if table and (whole := column_name(chosen.get(role, ""))) in table.header and whole:
+        return [whole]
+    return list(filter(None, map(column_name, chosen.get(role, "").split(","))))
+
+
+def key_of(row: Row, columns: Sequence[int], role: str) -> str:
+    """Several columns as one id or path. Empty if any of their cells is."""
+    cells = [
+        row.cells[column] if role == "media" and len(columns) == 1 else plain_id(row.cells[column])
+        for column in columns
+    ]
+    return ("/" if role == "media" else "_").join(cells) if all(cells) else ""
 
 
 def check_roles(chosen: Mapping[str, str]) -> None:
@@ -45,19 +66,36 @@ def find_column(table: Table, names: tuple[str, ...]) -> int | None:
     return None
 
 
+def chosen_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int]]:
+    columns: dict[str, list[int]] = {}
+    for role in chosen:
+        if (names := chosen_names(table, chosen, role))[1:] and role not in (*KEYS, "label"):
+            raise SentifuseError(f"{role} can be only one column, not {chosen[role]}. Choose one.")
+        for name in names:
+            if (column := find_column(table, (name,))) is None:
+                raise SentifuseError(f"{table.path} has no column '{name}'. {suggest(name, table.header)}")
+            columns.setdefault(role, []).append(column)
+    return columns
+
+
 def find_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
-    """The position of each role's column: the one that the user chose, or one with a usual name."""
-    roles: dict[str, int] = {}
-    for role, name in chosen.items():
-        if not name:
-            continue
-        if (column := find_column(table, names_for(role, chosen))) is None:
-            raise SentifuseError(f"{table.path} has no column '{name}'. {suggest(name, table.header)}")
-        roles[role] = column
-    taken = {table.header[column] for column in roles.values()}
+    """The position of each role's column: the first that the user chose, or else one with a usual name."""
+    named = chosen_columns(table, chosen)
+    roles = {role: columns[0] for role, columns in named.items()}
+    taken = {table.header[column] for columns in named.values() for column in columns}
     for role, names in USUAL_NAMES.items():
         if role not in chosen and (column := find_column(table, tuple(n for n in names if n not in taken))) is not None:
             roles[role] = column
+    if "end" in roles and "duration" in roles:
+        del roles["end" if "duration" in named and "end" not in named else "duration"]
+    if chosen.get("end") == "" and "duration" not in named:
+        roles.pop("duration", None)
+    if "start" not in roles or not {"end", "duration"} & roles.keys():
+        if named.keys() & {"start", "end", "duration"} and all(chosen.get(role) != "" for role in ("start", "end")):
+            raise SentifuseError(
+                f"{table.path} needs both a start and an end or a duration. Name the other column too."
+            )
+        roles = {role: column for role, column in roles.items() if role not in ("start", "end", "duration")}
     if not {"dialogue", "media"} & roles.keys() and "id" in table.header and "id" not in taken:
         roles["dialogue"] = table.header.index("id")
     return roles

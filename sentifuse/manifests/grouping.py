@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Literal
 
 from sentifuse.files import digest
-from sentifuse.manifests.ids import natural_key
+from sentifuse.manifests.ids import natural_key, without_zeros
+from sentifuse.manifests.reader import read_table
 from sentifuse.manifests.splits import Splitter
-from sentifuse.manifests.tables import format_csv, read_table
+from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Utterance
 
 Tie = Literal["speaker", "dialogue", "clip", "text"]
@@ -40,6 +41,11 @@ def tie_values(utterances: Sequence[Utterance], tie: Tie) -> list[Hashable]:
     ]
 
 
+def own_name(utterance: Utterance, role: str) -> str:
+    """Without leading zeros, so that no split is drawn anew when a spreadsheet strips them."""
+    return without_zeros(getattr(utterance, role) or utterance.dialogue)
+
+
 class Groups:
     """A split is drawn from a group's name. `recorded` gives the name that each speaker or dialogue had at first.
 
@@ -51,7 +57,7 @@ class Groups:
     ) -> None:
         """`role` is the field that names a row: speaker, dialogue or text."""
         self.utterances, self.ties, self.role = utterances, ties, role
-        self._own = [getattr(u, role) or u.dialogue for u in utterances]
+        self._own = [own_name(u, role) for u in utterances]
         self.members = _connected([self._own, *(tie_values(utterances, tie) for tie in ties)])
         self.names = [""] * len(utterances)
         for rows in self.members:

@@ -1,6 +1,7 @@
 """Ids are strings, but people and spreadsheets treat the digits in them as numbers."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -14,7 +15,7 @@ MMSA_SEPARATOR = "$_$"  # between dialogue and turn, in that toolkit's ids
 
 def natural_key(name: str) -> NaturalKey:
     """Sorts 2 before 10. Equal for 0007 and 7, which a spreadsheet turns one into the other."""
-    return tuple(int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name)))
+    return tuple(int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,1000})", name)))
 
 
 def plain_id(cell: str) -> str:
@@ -22,8 +23,13 @@ def plain_id(cell: str) -> str:
     return cell.removesuffix(".0") if re.fullmatch(r"[0-9]+\.0", cell) else cell
 
 
+def without_zeros(name: str) -> str:
+    """A whole number as a spreadsheet would save it."""
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
 def match_names(wanted: Collection[str], offered: Collection[str], place: Path) -> dict[str, str]:
-    """For each wanted name, the offered one that is the same, or else differs only in leading zeros."""
+    """For each wanted name, the offered one that is the same, or else differs only in leading zeros or Unicode form."""
     matched = {name: name for name in set(wanted) & set(offered)}
     spare = _by_key(name for name in offered if name not in matched)
     for key, names in _by_key(name for name in wanted if name not in matched).items():
@@ -39,5 +45,5 @@ def match_names(wanted: Collection[str], offered: Collection[str], place: Path) 
 def _by_key(names: Iterable[str]) -> dict[NaturalKey, list[str]]:
     groups = defaultdict(list)
     for name in names:
-        groups[natural_key(name)].append(name)
+        groups[natural_key(unicodedata.normalize("NFC", name))].append(name)
     return groups

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from sentifuse.errors import SentifuseError
-from sentifuse.manifests.columns import find_roles
+from sentifuse.manifests.columns import chosen_columns, find_roles, key_of
 from sentifuse.manifests.ids import plain_id
 from sentifuse.manifests.splits import split_named_in
 from sentifuse.manifests.tables import Row, Table
@@ -16,7 +16,10 @@ def join_tables(tables: Sequence[Table], chosen: Mapping[str, str]) -> Table:
         return tables[0]
     roles = [find_roles(table, chosen) for table in tables]
     splits = [split_named_in(table.sheet) or split_named_in(table.path.stem) for table in tables]
-    restart = any(_starts_again(*pair) for pair in combinations(map(_ids, tables, roles), 2))
+    restart = any(
+        _starts_again(*pair)
+        for pair in combinations((_ids(t, r, chosen) for t, r in zip(tables, roles, strict=True)), 2)
+    )
     titles: dict[str, str] = {}  # by role, or by name for a column with none
     rows = []
     for table, own, split in zip(tables, roles, splits, strict=True):
@@ -37,9 +40,10 @@ def join_tables(tables: Sequence[Table], chosen: Mapping[str, str]) -> Table:
     return Table(tables[0].path, tables[0].separator, list(titles.values()), joined)
 
 
-def _ids(table: Table, roles: Mapping[str, int]) -> set[tuple[str, ...]]:
-    columns = [roles[role] for role in ("dialogue", "turn") if role in roles]
-    return {tuple(plain_id(row.cells[i]) for i in columns) for row in table.rows} if "dialogue" in roles else set()
+def _ids(table: Table, roles: Mapping[str, int], chosen: Mapping[str, str]) -> set[tuple[str, ...]]:
+    columns = {role: [column] for role, column in roles.items()} | chosen_columns(table, chosen)
+    keys = [role for role in ("dialogue", "turn") if role in roles]
+    return {tuple(key_of(row, columns[k], k) for k in keys) for row in table.rows} if "dialogue" in roles else set()
 
 
 def _starts_again(first: set[tuple[str, ...]], second: set[tuple[str, ...]]) -> bool:

@@ -3,22 +3,38 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.casing import normalise_case
-from sentifuse.manifests.columns import USUAL_NAMES, check_roles, find_roles, names_for
+from sentifuse.manifests.columns import (
+    KEYS,
+    USUAL_NAMES,
+    check_roles,
+    chosen_columns,
+    chosen_names,
+    find_roles,
+    key_of,
+    names_for,
+)
 from sentifuse.manifests.grouping import GROUPS_FILE, Groups, Tie, read_groups
 from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id
 from sentifuse.manifests.joining import join_tables
+from sentifuse.manifests.order import in_time_order
+from sentifuse.manifests.reader import NoHeader, read_tables
 from sentifuse.manifests.splits import Splitter, split_of
-from sentifuse.manifests.tables import NoHeader, Row, Table, read_tables
+from sentifuse.manifests.tables import Row, Table
 from sentifuse.manifests.utterances import Manifest, Utterance
 
 WORDS = {"negative": -1.0, "neg": -1.0, "neutral": 0.0, "neu": 0.0, "positive": 1.0, "pos": 1.0}
 SUMMARY = re.compile(r"((grand )?totals?|sum|mean):?", re.IGNORECASE)
+SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|ERROR!|BEZUG!|WERT!)|Err:\d{3}")
+ROUNDED_NUMBER = re.compile(r"\d([.,]\d{1,5})?E\+\d{2,3}")
+NO_TEXT = ("nan", "NaN", "<NA>", "#N/A")  # what programs write for a cell with no value
+LATEST_SECONDS = LARGEST_LABEL = 1e15
+LISTED = 20
 CHANNELS = {"": 0, "mixed": 0, "left": 1, "l": 1, "right": 2, "r": 2} | {str(n): n for n in range(1, 65)}
 SIDES = {"": "", "largest": "", "left": "left", "l": "left", "right": "right", "r": "right"}
 # A word processor curls them, and encoders know the straight ones better.
@@ -54,7 +70,12 @@ def read_label_table(paths: Sequence[Path], chosen: Mapping[str, str]) -> Table:
     check_roles(chosen)
 
     def is_header(names: list[str]) -> bool:
-        found = (not set(names).isdisjoint(names_for(role, chosen) + usual) for role, usual in USUAL_NAMES.items())
+        wanted = (
+            (*names_for(role, chosen), *chosen_names(None, chosen, role), *usual)
+            for role, usual in USUAL_NAMES.items()
+            if role != "duration"
+        )
+        found = (not set(names).isdisjoint(own) for own in wanted)
         return sum(found) >= 2
 
     def names_content(names: list[str]) -> bool:
@@ -78,6 +99,8 @@ class LabelTable:
 
     def __init__(self, table: Table, chosen: Mapping[str, str]) -> None:
         self.table, self.chosen, self.roles = table, dict(chosen), find_roles(table, chosen)
+        self.columns = {role: [column] for role, column in self.roles.items()}
+        self.columns |= {role: own for role, own in chosen_columns(table, chosen).items() if role in self.roles}
         if not {"dialogue", "media", "text"} & self.roles.keys():
             raise self._lacks("dialogue, media or text")
         if "split" not in self.roles and SUMMARY.fullmatch((last := table.rows[-1]).cells[0]):
@@ -86,7 +109,7 @@ class LabelTable:
         self._whole_ids = "dialogue" in self.roles.keys() - chosen and table.header[self.roles["dialogue"]] == "id"
         self._files: dict[str, set[str]] = defaultdict(set)  # of each dialogue
         for row in table.rows if {"dialogue", "media", "start"} <= self.roles.keys() else ():
-            self._files[plain_id(row.cells[self.roles["dialogue"]])].add(row.cells[self.roles["media"]])
+            self._files[self._cell(row, "dialogue")].add(self._cell(row, "media"))
         self._kinds: dict[bool, Row] = {}  # the first row whose label is a word, and the first whose label is a number
         self.utterances = [self._utterance(row) for row in table.rows]
         first: dict[str, Row] = {}
@@ -94,6 +117,8 @@ class LabelTable:
             if (other := first.setdefault(utterance.id, row)) is not row:
                 place = f"line {other.line}" + f" of {other.source}" * (other.source != row.source)
                 raise table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
+        by_time = in_time_order(self.utterances)
+        self.utterances, self._is_by_time = by_time or self.utterances, by_time is not None
 
     @classmethod
     def read(cls, paths: Sequence[Path], chosen: Mapping[str, str]) -> "LabelTable":
@@ -117,9 +142,37 @@ class LabelTable:
         kept = [pair for pair in zip(self.utterances, self.table.rows, strict=True) if not unwanted(pair[0])]
         self.utterances, self.table = [u for u, _ in kept], replace(self.table, rows=[row for _, row in kept])
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the rows are known only by their places in the table."""
+        return not {"dialogue", "media"} & self.roles.keys()
+
+    def title(self, role: str) -> str:
+        return ",".join(self.table.titles[column].strip() for column in self.columns[role])
+
+    def unused_columns(self) -> list[int]:
+        used = {column for columns in self.columns.values() for column in columns}
+        return [column for column, name in enumerate(self.table.header) if name and column not in used]
+
+    def understood(self) -> Iterator[str]:
+        """Which column has which role, and how the turns are ordered."""
+        titles = {role: self.title(role) for role in USUAL_NAMES if role in self.roles}
+        titles |= {"label": f"the mean of {titles['label']}"} if self.columns.get("label", [])[1:] else {}
+        yield "Columns: " + "; ".join(f"{role} = {title}" for role, title in titles.items()) + "."
+        if unused := [self.table.titles[column].strip() for column in self.unused_columns()]:
+            yield f"Unused columns: {', '.join(unused[:LISTED])}{' and more' if unused[LISTED:] else ''}."
+        if len({u.dialogue for u in self.utterances}) == len(self.utterances):
+            yield "Each row is a dialogue of its own."
+        elif self._is_by_time or (
+            "turn" not in titles and "start" in titles and max(map(len, self._files.values()), default=1) == 1
+        ):
+            yield f"Turns are in the order of {titles['start']}."
+        else:
+            yield f"Turns are in the order of {titles.get('turn') or ('their ids' if self._whole_ids else 'the rows')}."
+
     def name_role(self, ties: Sequence[Tie]) -> str:
         """The field from which a row's split is drawn."""
-        return "speaker" if "speaker" in ties else "dialogue" if {"dialogue", "media"} & self.roles.keys() else "text"
+        return "speaker" if "speaker" in ties else "text" if self.is_numbered and "text" in ties else "dialogue"
 
     def groups(self, ties: Sequence[Tie], recorded: Mapping[str, str] | None = None) -> Groups:
         return Groups(self.utterances, ties, self.name_role(ties), recorded or {})
@@ -135,7 +188,7 @@ class LabelTable:
         `recorded` holds the groups' first names. By default, they are read from the file beside the table.
         """
         if group_by is None:
-            role = self.name_role(["speaker"] if self.chosen.get("speaker") else [])
+            role = self.name_role(["speaker"] if self.chosen.get("speaker") else ["text"])
             names = [getattr(u, role) or u.dialogue for u in self.utterances]
             return Manifest(Splitter(self.utterances, names).split(split_seed))
         if "speaker" in group_by and "speaker" not in self.roles:
@@ -166,19 +219,35 @@ class LabelTable:
     def _lacks(self, role: str) -> SentifuseError:
         return SentifuseError(f"{self.table.source} has no {role} column among {', '.join(self.table.header)}. {NEEDS}")
 
+    def _cell(self, row: Row, role: str) -> str:
+        for column in self.columns[role] if role in (*KEYS, "text") else ():
+            if SPREADSHEET_ERROR.fullmatch(cell := row.cells[column]):
+                cause = "took it for a formula"
+            elif role != "text" and ROUNDED_NUMBER.fullmatch(cell):
+                cause = "took it for a number, and rounded it"
+            else:
+                continue
+            raise self.table.error(
+                row,
+                f"'{cell}' in column '{self.table.header[column]}' is what is left after a spreadsheet {cause}. "
+                "Go back to the original file, and import that column as text.",
+            )
+        return key_of(row, self.columns[role], role) if role in KEYS else row.cells[self.roles[role]]
+
     def _utterance(self, row: Row) -> Utterance:
-        cells = {role: row.cells[column] for role, column in self.roles.items()}
+        cells = {role: self._cell(row, role) for role in self.roles}
         media, label, (start, end) = cells.get("media", "").replace("\\", "/"), self._label(row), self._times(row)
         needs_split = "split" in cells and (cells["split"] or label is not None)
         utterance = Utterance(
             *self._id(row, cells, media, start),
             split_of(self.table, row, self.roles["split"]) if needs_split else "",
             label,
-            clean_text(cells.get("text", "")),
+            "" if (text := cells.get("text", "")) in NO_TEXT else clean_text(text),
             media,
             plain_id(cells.get("speaker", "")),
             start,
             end,
+            name=plain_id(row.cells[self.table.header.index("id")]) if "id" in self.table.header else "",
         )
         for role, known, usual in (
             ("channel", CHANNELS, "left, right or a number from 1"),
@@ -207,7 +276,7 @@ class LabelTable:
         elif self._whole_ids and "/" in dialogue.replace(MMSA_SEPARATOR, "/"):
             dialogue, _, turn = dialogue.replace(MMSA_SEPARATOR, "/").rpartition("/")
         elif start is not None and len(self._files.get(dialogue, ())) <= 1:
-            turn = str(round(1000 * start))
+            turn = str(round(1000 * max(start, 0)))
         else:
             turn = str(self._turns[dialogue]) if "dialogue" in cells else "1"
         if not dialogue or not turn:
@@ -215,32 +284,40 @@ class LabelTable:
             raise self.table.error(row, f"'{self.table.header[empty]}' is empty. Fill it in, or remove the row.")
         return dialogue, turn
 
-    def _label(self, row: Row) -> float | None:
-        if "label" not in self.roles:
-            return None
-        cell = row.cells[self.roles["label"]]
-        label = WORDS[cell.casefold()] if cell.casefold() in WORDS else self.table.number(row, self.roles["label"])
-        if math.isinf(label):
-            raise self.table.error(row, f"the label '{cell}' is not finite. Correct it, or leave it empty.")
-        if math.isnan(label):
-            return None
-        self._kinds.setdefault(cell.casefold() in WORDS, row)
+    def ratings(self, row: Row) -> list[float]:
+        """The values in the label's columns. Several columns are several raters."""
+        values = []
+        for column in self.columns.get("label", ()):
+            is_word = (cell := row.cells[column]).casefold() in WORDS
+            value = WORDS[cell.casefold()] if is_word else self.table.number(row, column)
+            if abs(value) > LARGEST_LABEL:
+                fault = "is not finite" if math.isinf(value) else "is too large"
+                raise self.table.error(row, f"the label '{cell}' {fault}. Correct it, or leave it empty.")
+            if not math.isnan(value):
+                values.append(value)
+                self._kinds.setdefault(is_word, row)
         if len(self._kinds) > 1:
             word, number = (self._kinds[is_word].line for is_word in (True, False))
             raise self.table.error(
                 row, f"the label on line {word} is a word, and that on line {number} a number. Write all in one way."
             )
-        return label
+        return values
+
+    def _label(self, row: Row) -> float | None:
+        return sum(values) / len(values) if (values := self.ratings(row)) else None
 
     def _times(self, row: Row) -> tuple[float | None, float | None]:
-        if not {"start", "end"} <= self.roles.keys():
+        """A start before 0, or a stretch of no length, matters only if the row has to be cut."""
+        if "start" not in self.roles:
             return None, None
-        start, end = (self.table.seconds(row, self.roles[role]) for role in ("start", "end"))
-        if math.isnan(start) and math.isnan(end):
+        roles = ("start", "end" if "end" in self.roles else "duration")
+        start, end = (self.table.seconds(row, self.roles[role]) for role in roles)
+        if math.isnan(start) and (math.isnan(end) or "duration" in roles):
             return None, None
-        if not 0 <= start < end < math.inf:
-            cells = " to ".join(f"'{row.cells[self.roles[role]]}'" for role in ("start", "end"))
+        end = round(start + end, 6) if "duration" in roles else end
+        if not -LATEST_SECONDS < start <= end < LATEST_SECONDS:
+            cells = " and ".join(f"'{row.cells[self.roles[role]]}'" for role in roles)
             raise self.table.error(
-                row, f"{cells} is no stretch of time. Correct it, or ignore the times with --column start="
+                row, f"{cells} give no stretch of time. Correct them, or ignore the times with --column start="
             )
         return start, end

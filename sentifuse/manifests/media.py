@@ -1,6 +1,7 @@
 """Finding each utterance's clip."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".mpg", ".mpe
 AUDIO_SUFFIXES = (".wav", ".flac", ".m4a", ".mp3", ".ogg", ".opus", ".aac", ".aiff", ".wma")
 SUFFIXES = VIDEO_SUFFIXES + AUDIO_SUFFIXES  # in order of preference, where a clip lies there in several forms
 FLAT_NAMES = ("{dialogue}_{turn}", "{dialogue}-{turn}", "dia{dialogue}_utt{turn}")  # the last is MELD's
+MOST_SPLIT_FOLDERS = 20
+TRAITS = ("mute", "tracks", "gaps", "late")  # the fields of a survey
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +30,37 @@ class Clip:
     side: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """What a file holds, as far as that decides how it is read."""
+
+    seconds: float = 0.0  # as it says
+    mute: bool = False
+    tracks: bool = False  # it has several of sound
+    gaps: bool = False  # in its sound
+    late: bool = False  # its sound starts after its picture
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.seconds:.2f}", *(name for name in TRAITS if getattr(self, name))])
+
+    @classmethod
+    def parse(cls, text: str) -> "Survey":
+        seconds, *traits = text.split() or ["0"]
+        return cls(float(seconds), *(name in traits for name in TRAITS))
+
+
+def without_media_suffix(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and f"{dot}{suffix}".lower() in SUFFIXES else name
+
+
 class MediaFolder:
     """Files that the label table names, or that are named after its ids. docs/data.md lists the layouts."""
 
     def __init__(self, root: Path, suffixes: tuple[str, ...] = SUFFIXES) -> None:
         self.root, self.suffixes = root, suffixes
         self.searched: set[Path] = set()  # a change to any of these folders may change what is found
+        self._by_name: dict[Path, dict[str, list[Path]]] = {}
 
     def find_all(self, utterances: Iterable[Utterance]) -> dict[str, Clip]:
         """The clip of each utterance that has one, by id."""
@@ -41,18 +69,54 @@ class MediaFolder:
         for u in utterances:
             if not u.media:
                 dialogues[u.dialogue].append(u)
-                continue
-            self.searched.add((self.root / u.media).parent)
-            names = (self.root / (u.media + suffix) for suffix in ("", *self.suffixes))
-            if path := next(filter(self._is_file, names), None):
+            elif path := self._named(u.media):
                 found[u.id] = Clip(path, u.start, u.end, u.channel, u.side)
         for base in (self.root / "Raw", self.root) if dialogues else ():
-            for folder in self._folders(base).values():
-                if split := split_named_in(folder.name):  # a dialogue such as train/0 is looked for in its own alone
+            folders = {
+                folder: split_named_in(name) for name, folder in self._folders(base).items() if name not in dialogues
+            }
+            # Hundreds of folders such as train_0001 are dialogues, and no splits.
+            for folder, split in folders.items() if sum(map(bool, folders.values())) <= MOST_SPLIT_FOLDERS else ():
+                if split:  # a dialogue such as train/0 is looked for in its own alone
                     own = {name.removeprefix(f"{split}/"): turns for name, turns in dialogues.items()}
                     found |= self._find_in(folder, {n: t for n, t in own.items() if n.partition("/")[0] not in SPLITS})
             found |= self._find_in(base, dialogues)
         return found
+
+    def sound_beside(self, video: Path) -> Path | None:
+        sounds = [
+            p
+            for p in self._entries_by_name(video.parent).get(_plain(video.stem), ())
+            if p.suffix.lower() in AUDIO_SUFFIXES
+        ]
+        return next(iter(sounds), None)
+
+    def _named(self, name: str) -> Path | None:
+        """The file that a cell names, with or without its suffix, or else in another letter case or Unicode form."""
+        self.searched.add((self.root / name).parent)
+        exact = (self.root / (name + suffix) for suffix in ("", *self.suffixes))
+        if found := next(filter(self._is_file, exact), None):
+            return found
+        place = Path(name).anchor and Path(Path(name).anchor)
+        path = place or self.root
+        *folders, file = Path(name).parts[1 if place else 0 :] or [""]
+        for folder in folders:
+            alike = filter(self._is_folder, self._entries_by_name(path).get(_plain(folder), ()))
+            path = path / folder if self._is_folder(path / folder) else next(alike, path / folder)
+        files = [p for p in self._entries_by_name(path).get(_plain(file), ()) if self._is_media(p)]
+        return files[0] if len({p.stem for p in files}) == 1 else None
+
+    def _entries_by_name(self, folder: Path) -> dict[str, list[Path]]:
+        """Each entry by its plain name, and a clip also without its suffix. The preferred form is first."""
+        if folder not in self._by_name:
+            names = self._by_name[folder] = defaultdict[str, list[Path]](list)
+            for path in sorted(self._list(folder), key=self._preference):
+                for name in {path.name, path.stem if path.suffix.lower() in self.suffixes else path.name}:
+                    names[_plain(name)].append(path)
+        return self._by_name[folder]
+
+    def _preference(self, path: Path) -> int:
+        return (*self.suffixes, path.suffix.lower()).index(path.suffix.lower())
 
     def nothing_found(self, utterances: Iterable[Utterance]) -> str:
         """What to tell the user when no utterance has a clip here."""
@@ -78,11 +142,16 @@ class MediaFolder:
                     found[u.id] = Clip(files[stem], u.start, u.end, u.channel, u.side)
         # A file of the utterance's own is taken whole: any times in the table are those that it was cut at.
         own: list[tuple[Utterance, Path]] = []
-        for pattern in FLAT_NAMES if files else ():
-            flat = {pattern.format(dialogue=name, turn=u.turn): u for name, turns in dialogues.items() for u in turns}
+        rows = [(name, without_media_suffix(u.turn), u) for name, turns in dialogues.items() for u in turns if files]
+        # A row's own id, or a turn such as Ses01_F000, may name its file by itself. A bare number would be a guess.
+        alone = [[(u.name, u) for _, _, u in rows], [(turn, u) for _, turn, u in rows]]
+        alone = [[(name, u) for name, u in pairs if name and not name.isdecimal()] for pairs in alone]
+        joined = ([(pattern.format(dialogue=name, turn=turn), u) for name, turn, u in rows] for pattern in FLAT_NAMES)
+        for flat in map(dict, (*(pairs for pairs in alone if len(dict(pairs)) == len(pairs)), *joined)):
+            flat = {name: u for name, u in flat.items() if name != u.dialogue}
             own += [(flat[name], files[stem]) for name, stem in match_names(flat, files, base).items()]
         for dialogue, name in match_names(dialogues, folders, base).items():
-            turns, clips = {u.turn: u for u in dialogues[dialogue]}, self._files(folders[name])
+            turns, clips = {without_media_suffix(u.turn): u for u in dialogues[dialogue]}, self._files(folders[name])
             own += [(turns[turn], clips[stem]) for turn, stem in match_names(turns, clips, folders[name]).items()]
         return found | {u.id: Clip(path, channel=u.channel, side=u.side) for u, path in own}
 
@@ -91,20 +160,24 @@ class MediaFolder:
 
     def _files(self, folder: Path) -> dict[str, Path]:
         files = filter(self._is_media, self._list(folder))
-        return {path.stem: path for path in sorted(files, key=lambda path: -self.suffixes.index(path.suffix.lower()))}
+        return {path.stem: path for path in sorted(files, key=lambda path: -self._preference(path))}
 
     def _folders(self, folder: Path) -> dict[str, Path]:
         return {path.name: path for path in self._list(folder) if self._is_folder(path)}
 
     def _list(self, folder: Path) -> list[Path]:
         self.searched.add(folder)
-        return sorted(folder.iterdir()) if folder.is_dir() else []
+        return sorted(folder.iterdir()) if self._is_folder(folder) else []
 
     def _is_file(self, path: Path) -> bool:
-        return path.is_file()
+        return os.path.isfile(path)  # noqa: PTH113 - it is false, and no error, for a name that no file could have
 
     def _is_folder(self, path: Path) -> bool:
-        return path.is_dir()
+        return os.path.isdir(path)  # noqa: PTH112
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 class ListedFolder(MediaFolder):

@@ -1,4 +1,4 @@
-"""The feature pickles of the MMSA toolkit: for each split, ids, transcripts, labels and padded sequences."""
+"""The feature pickles of MMSA, MulT and MultiBench: for each split, ids, transcripts, labels and padded sequences."""
 
 import re
 from collections.abc import Iterator
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.pickles import read_pickle
-from sentifuse.manifests.splits import split_named_in
-from sentifuse.manifests.tables import format_csv
+from sentifuse.manifests.splits import split_called, split_named_in
+from sentifuse.manifests.tables import PLAIN_NUMBER, format_csv, is_number
 
 ID = re.compile(r"(.+)(?:\$_\$|/)(.+)|(.+)\[(\d+)\]|(.+)_(\d+)")
 STREAMS = {"text": "text", "audio": "audio", "vision": "face"}  # MMSA's name, and ours
+LABELS = ("regression_labels", "labels")  # MMSA's name, and that of MulT and MultiBench
+MOSEI_LABELS = 7  # in MultiBench: the sentiment, then six emotions
 # CH-SIMS also labels each stream. No head reads these, but MMSA wants them back.
 OWN_LABELS = {"label_T": "regression_labels_T", "label_A": "regression_labels_A", "label_V": "regression_labels_V"}
 
@@ -22,29 +24,54 @@ OWN_LABELS = {"label_T": "regression_labels_T", "label_A": "regression_labels_A"
 class MMSAPickle:
     def __init__(self, path: Path) -> None:
         self.path, content = path, read_pickle(path)
-        parts = content.items() if isinstance(content, dict) else ()
-        self.splits = {split: part for name, part in parts if (split := split_named_in(str(name)))}
-        if not self.splits or not all(isinstance(part, dict) and "id" in part for part in self.splits.values()):
+        parts = {_text(name): part for name, part in content.items()} if isinstance(content, dict) else {}
+        self.splits: dict[str, dict[Any, Any]] = {}
+        for split in dict.fromkeys(filter(None, map(split_named_in, parts))):
+            # CH-SIMS v2 also has train_mix, with placeholders for the labels of its unlabelled clips.
+            names = [name for name in parts if split_called(name) == split] or [
+                n for n in parts if split_named_in(n) == split
+            ]
+            if names[1:]:
+                raise SentifuseError(f"{path} has both '{names[0]}' and '{names[1]}' for the split {split}. Keep one.")
+            self.splits[split] = parts[names[0]]
+        if not self.splits or not all(
+            isinstance(part, dict) and _is_list(part.get("id")) for part in self.splits.values()
+        ):
             raise SentifuseError(
-                f"{path} is not laid out as MMSA's features are: train, valid and test, each with 'id'."
+                f"{path} is not laid out as MMSA's or MulT's features are: train, valid and test, each with 'id'."
             )
-        self.ids = {split: [_split_id(_text(id_)) for id_ in part["id"]] for split, part in self.splits.items()}
+        self.ids = {split: list(map(self._id, part["id"])) for split, part in self.splits.items()}
         seen: dict[tuple[str, str], str] = {}
         for split, ids in self.ids.items():
             for number, id_ in enumerate(ids):
                 if seen.setdefault(id_, place := f"{split}[{number}]") != place:
                     raise SentifuseError(f"{path}: {'/'.join(id_)} is both {seen[id_]} and {place}. Remove one.")
 
+    def _id(self, id_: Any) -> tuple[str, str]:
+        """MulT's and MultiBench's are a video with a start and an end. The turn is then named as a label table's is."""
+        parts = [_text(part) for part in id_] if _is_list(id_) else [_text(id_)]
+        if len(parts) == 1:
+            return _split_id(parts[0])
+        if len(parts) == 2:
+            return parts[0], parts[1]
+        if (
+            len(parts) != 3
+            or not is_number(parts[1])
+            or not abs(start := float(parts[1].translate(PLAIN_NUMBER))) < 1e15
+        ):
+            raise SentifuseError(f"{self.path}: an id is neither a name, nor a video with a start and an end.")
+        return parts[0], str(round(1000 * max(start, 0)))
+
     def has(self, key: str) -> bool:
         return all(key in part for part in self.splits.values())
 
     def label_table(self) -> str:
         """As CSV, in the layout of MMSA's label.csv."""
-        if not self.has("regression_labels"):
+        if not (label := next(filter(self.has, LABELS), None)):
             raise SentifuseError(
-                f"{self.path} has no regression_labels. Make a workspace with --labels, then import it."
+                f"{self.path} has no {' or '.join(LABELS)}. Make a workspace with --labels, then import it."
             )
-        numbers = {name: key for name, key in ({"label": "regression_labels"} | OWN_LABELS).items() if self.has(key)}
+        numbers = {name: key for name, key in ({"label": label} | OWN_LABELS).items() if self.has(key)}
         rows = []
         for split, ids in self.ids.items():
             texts = map(_text, self._column(split, "raw_text")) if self.has("raw_text") else [""] * len(ids)
@@ -67,15 +94,17 @@ class MMSAPickle:
                 filled = np.flatnonzero(steps.any(axis=1))
                 if not len(filled):
                     continue
-                if length is None or filled[0] >= length:  # aligned files say no length, and some pad in front
+                if length is None or not 0 < length < np.inf:  # aligned files say no length
                     steps = steps[filled[0] : filled[-1] + 1]
+                elif filled[0] and filled[-1] >= length:  # padded in front
+                    steps = steps[max(0, min(filled[0], len(steps) - int(length))) : filled[-1] + 1]
                 else:
                     steps = steps[: int(length)]
                 yield "/".join(id_), np.where(np.isfinite(steps), steps, np.nan).astype(np.float32)
 
     def _column(self, split: str, key: str) -> Any:
         values, count = self.splits[split][key], len(self.ids[split])
-        if not hasattr(values, "__len__") or len(values) != count:
+        if not _is_list(values) or len(values) != count:
             raise SentifuseError(f"{self.path}: '{key}' of {split} does not have a row for each of its {count} ids.")
         return values
 
@@ -84,6 +113,8 @@ class MMSAPickle:
             values = np.asarray(self._column(split, key))
         except ValueError:
             values = np.array(None)
+        if key == "labels" and values.ndim > 1 and values.size == MOSEI_LABELS * len(values):
+            values = values.reshape(len(values), MOSEI_LABELS)[:, 0]
         if axes == 1 and values.ndim and values.size == len(values):
             values = values.ravel()
         elif axes == 3 and values.ndim == 2:
@@ -94,8 +125,17 @@ class MMSAPickle:
         return values
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    """A container is not spelt out: a small pickle can nest one into more text than memory holds."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if _is_list(value) and all(isinstance(word, str | bytes) for word in value):  # type: ignore[attr-defined]
+        return " ".join(map(_text, value))  # type: ignore[call-overload]
+    return str(value).encode(errors="replace").decode() if isinstance(value, str | int | float | np.generic) else ""
 
 
 def _split_id(id_: str) -> tuple[str, str]:

@@ -2,10 +2,13 @@
 
 import collections
 import math
+import mmap
 import pickle
+import pickletools
 import re
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -32,10 +35,20 @@ class _Array(np.ndarray[Any, Any]):
         if self.size or (kind.dtype.hasobject and len(data) != math.prod(shape)):
             raise pickle.UnpicklingError("an array's size does not match its content")
         super().__setstate__((1, shape, np.dtype(kind.dtype), fortran, data))
+        _checked(self)
+
+
+def _checked(values: Any) -> Any:
+    """NumPy takes any four bytes for a character, and fails only when that is read."""
+    if values.dtype.kind == "U":
+        characters = np.frombuffer(values.tobytes(), np.dtype("u4").newbyteorder(values.dtype.byteorder))
+        if characters.max(initial=0) > sys.maxunicode:
+            raise pickle.UnpicklingError("a text holds a character that does not exist")
+    return values
 
 
 def _from_buffer(data: bytes, kind: _Type, shape: tuple[int, ...], order: Any, axes: Any = None) -> Any:
-    values = np.frombuffer(data, kind.dtype)
+    values = _checked(np.frombuffer(data, kind.dtype))
     return values.reshape(shape, order=order) if axes is None else values.reshape(shape).transpose(axes)
 
 
@@ -43,11 +56,20 @@ def _to_bytes(text: str, encoding: str = "latin1") -> bytes:
     return text.encode("latin1") if isinstance(text, str) else bytes(memoryview(text))
 
 
+def _scalar(kind: _Type, data: Any) -> Any:
+    """An empty string has a type of no size, which no buffer can be read as."""
+    return (
+        _checked(np.frombuffer(_to_bytes(data), kind.dtype))[0].item()
+        if kind.dtype.itemsize
+        else kind.dtype.type().item()
+    )
+
+
 ADMITTED: dict[str, Any] = {
     "numpy.ndarray": None,  # only ever named, as an argument of _reconstruct
     "numpy.dtype": _Type,
     "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0).view(_Array),
-    "numpy.core.multiarray.scalar": lambda kind, data: np.frombuffer(_to_bytes(data), kind.dtype)[0].item(),
+    "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _from_buffer,
     "_codecs.encode": _to_bytes,
     "builtins.bytes": lambda: b"",
@@ -66,9 +88,19 @@ class _Unpickler(pickle.Unpickler):
         return lambda *arguments: ADMITTED[full](*arguments)
 
 
+def _check_sizes(file: BinaryIO) -> None:
+    """The unpickler makes room for any length or memo number that it is told, before it sees that the file is short."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for opcode, argument, position in pickletools.genops(content):  # type: ignore[arg-type]
+            is_memo, is_frame = opcode.name.endswith("PUT"), opcode.name == "FRAME"
+            if (is_memo and argument > (position or 0) + 1) or (is_frame and argument > len(content)):  # type: ignore[operator]
+                raise pickle.UnpicklingError("it names a place that it does not have")
+
+
 def read_pickle(path: Path) -> Any:
     with path.open("rb") as file:
         try:
+            _check_sizes(file)
             return _Unpickler(file, encoding="latin1").load()
         except (
             pickle.UnpicklingError,
@@ -78,6 +110,7 @@ def read_pickle(path: Path) -> Any:
             AttributeError,
             LookupError,
             OverflowError,
+            RecursionError,
         ) as error:
             raise SentifuseError(
                 f"{path} is no whole pickle of arrays, lists and dicts: {error}. Nothing in it was run. "

@@ -15,25 +15,37 @@ SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
 )
 SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
 SHARES_OF_TRAIN = {"train": 0.85, "valid": 0.15}  # where only the validation split is lacking
-FAIR_PART = 1 / 3  # of its share, below which a drawn split is too small to be of use
+FAIR_PART = 0.45  # of its share, below which a drawn split is too small to be of use
+LISTED = 10  # values of a column, in an error
 DRAWS = 200_000  # spent on finding a seed: many seeds for few groups, and few for many, where any will do
 
 
+def split_called(word: str) -> str | None:
+    """That of a cell or word such as Dev or Test1."""
+    name = re.sub(r"[\s_-]?(\d|set)$", "", word.casefold())
+    return split if (split := SPLIT_NAMES.get(name, name)) in SPLITS else None
+
+
 def split_of(table: Table, row: Row, column: int) -> str:
-    cell = row.cells[column]
-    if (split := SPLIT_NAMES.get(cell.casefold(), cell.casefold())) not in SPLITS:
-        raise table.error(
-            row,
-            f"'{cell}' in column '{table.header[column]}' is not a split. Write train, valid or test, "
-            f"and put quotes around a cell that holds '{table.separator}'.",
+    if split := split_called(cell := row.cells[column]):
+        return split
+    values = list(dict.fromkeys(filter(None, (row.cells[column] for row in table.rows))))
+    if any(map(split_called, values)):
+        remedy = f"Write train, valid or test, and put quotes around a cell that holds '{table.separator}'."
+    else:
+        remedy = (
+            f"It holds {', '.join(values[:LISTED])}{' and more' if values[LISTED:] else ''}. Write train, valid or "
+            f"test, or give `init` such as --split {cell}=train for each. For no splits, give --column split= ."
         )
-    return split
+    raise table.error(row, f"'{cell}' in column '{table.header[column]}' is not a split. {remedy}")
 
 
 def split_named_in(name: str) -> str | None:
-    """That of a file, sheet or folder such as dev_sent_emo."""
-    named = {SPLIT_NAMES.get(word, word) for word in re.findall("[a-z]+", name.casefold())}.intersection(SPLITS)
-    return named.pop() if len(named) == 1 else None
+    """That of a file, sheet or folder such as dev_sent_emo or TrainVideos."""
+    for words in (re.findall("[a-z]+", name.casefold()), re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)):
+        if named := set(filter(None, map(split_called, words))):
+            return named.pop() if len(named) == 1 else None
+    return None
 
 
 class Splitter:

@@ -1,5 +1,6 @@
 """Choosing which ties a new corpus's splits keep together: all that it allows, the most important first."""
 
+from collections import Counter
 from dataclasses import replace
 
 from sentifuse.manifests.grouping import Tie
@@ -14,7 +15,7 @@ def choose_ties(labels: LabelTable, has_recordings: bool) -> tuple[list[Tie], li
 
     `has_recordings` says that rows have clips or features of their own, so that a sentence may be said many times.
     """
-    base: list[Tie] = ["dialogue"] if labels.name_role([]) == "dialogue" else []
+    base: list[Tie] = [] if labels.is_numbered else ["dialogue"]
     repeats = _repeats(labels, has_recordings)
 
     def add(kept: list[Tie], candidates: list[Tie]) -> list[Tie]:
@@ -42,6 +43,8 @@ def _repeats(labels: LabelTable, has_recordings: bool) -> list[Tie]:
     has_raters = any(name.removesuffix("id").rstrip("_") in RATER_NAMES for name in labels.table.header)
     if "text" not in labels.roles or (has_recordings and not has_raters):
         return []
+    if 2 * max(Counter(u.text for u in labels.utterances).values()) > len(labels.utterances):
+        return []  # that is a placeholder, and no sentence
     dialogues = len({u.dialogue for u in labels.utterances})
     joins_dialogues = len(labels.groups(["dialogue", "text"]).members) < dialogues
     return ["text"] if dialogues == len(labels.utterances) or joins_dialogues else []

@@ -3,7 +3,7 @@
 import random
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sentifuse.manifests.ids import natural_key
@@ -27,6 +27,8 @@ class Utterance:
     channel: int = 0  # of the sound, counted from 1. 0 is their mean
     side: str = ""  # left or right: which of several faces to follow
     group: str = ""  # names the rows that are not independent of this one, where that is not just its dialogue
+    name: str = field(default="", compare=False)  # its cell in the table's column `id`, if there is one
+    position: float = field(default=0, compare=False)  # orders a dialogue's turns, before their names do
 
     @property
     def id(self) -> str:
@@ -39,7 +41,8 @@ class Manifest:
     def __init__(self, utterances: Iterable[Utterance], original: "Manifest | None" = None) -> None:
         """`original` is the corpus with its own splits, where these are those of a fold."""
         self.original = original
-        self.utterances = sorted(utterances, key=lambda u: (u.dialogue, natural_key(u.turn), u.turn))
+        self._candidates: dict[tuple[str, str, bool], list[int]] = {}  # for random context
+        self.utterances = sorted(utterances, key=lambda u: (u.dialogue, u.position, natural_key(u.turn), u.turn))
 
     def __len__(self) -> int:
         return len(self.utterances)
@@ -65,8 +68,12 @@ class Manifest:
         start, end = (
             find(self.utterances, main.dialogue, key=lambda u: u.dialogue) for find in (bisect_left, bisect_right)
         )
-        others = self._visible(position, (other for other in range(start, end) if other != position), adapted)
-        return random.Random(main.id).sample(others, len(self.context(position, window, adapted)))
+        if (key := (main.dialogue, main.split, adapted)) not in self._candidates:
+            self._candidates[key] = self._visible(position, range(start, end), adapted)
+        turns = self._candidates[key]
+        own = bisect_left(turns, position)
+        drawn = random.Random(main.id).sample(range(len(turns) - 1), len(self.context(position, window, adapted)))
+        return [turns[place if place < own else place + 1] for place in drawn]
 
     def _visible(self, position: int, others: Iterable[int], adapted: bool) -> list[int]:
         main = self.utterances[position]

@@ -1,7 +1,8 @@
 """Decoding clips in process, with PyAV."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -13,13 +14,16 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from sentifuse.cache.shards import Array
-from sentifuse.manifests.media import Clip
+from sentifuse.manifests.media import Clip, Survey
 from sentifuse.pipeline.settings import CUT_SHORT, Unreadable
 
 MAX_SECONDS = 30 * 60
 TOO_LONG = f"longer than {MAX_SECONDS // 60} minutes; give its utterances start and end times"
-OVERRUN_SECONDS = 1.0  # by which an end time may pass the end of its recording
+GAP_SECONDS = 0.05  # by which sound must lag its timestamps for silence to be put in. Less is a container's rounding
+UNTIMED_FORMATS = ("wav", "w64", "aiff", "flac", "mp3", "aac")  # their sound has no timestamps, and so no gaps
 SEEK_LEADS = (1, 15, math.inf)  # seconds
+# FFmpeg's numbers of the colour matrices that it converts to RGB. YCgCo, for one, is not among them.
+UNTAGGED_COLOURS, CONVERTIBLE_COLOURS = 2, (0, 1, 2, 4, 5, 6, 7, 9)
 
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
 
@@ -67,10 +71,12 @@ def read_frames(clip: Clip, rate: float, max_side: int) -> Iterator[Image]:
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
         sampler = _Sampler(rate, clip.start)
         for time, frame in _timed_frames(file, stream, clip, sampler.may_take):
-            if not sampler.takes(time):
+            if frame is None or not sampler.takes(time):
                 continue
             scale = min(1.0, max_side / min(frame.width * pixel_aspect, frame.height))
             width, height = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
+            if frame.colorspace not in CONVERTIBLE_COLOURS:  # a player shows it as if it were not tagged
+                frame.colorspace = UNTAGGED_COLOURS
             image = frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA")
             yield np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), dtype=np.uint8)
         if sampler.first is None:
@@ -80,8 +86,33 @@ def read_frames(clip: Clip, rate: float, max_side: int) -> Iterator[Image]:
 def describe(path: Path) -> tuple[float, set[str]]:
     """How long the file says that it is, or 0, and which of 'audio' and 'video' it has."""
     with _open(path) as file:
-        tracks = {kind for kind, streams in (("audio", file.streams.audio), ("video", _videos(file))) if streams}
+        tracks = {kind for kind, streams in (("audio", _sounds(file)), ("video", _videos(file))) if streams}
         return (file.duration or 0) / av.time_base, tracks
+
+
+def survey(path: Path) -> Survey:
+    """It reads the sound's packets, and decodes them only where their times are uneven."""
+    with suppress(Unreadable), _open(path) as file:
+        seconds, sounds = (file.duration or 0) / av.time_base, _sounds(file)
+        if len(sounds) != 1 or file.format.name in UNTIMED_FORMATS:
+            return Survey(seconds, mute=not sounds, tracks=len(sounds) > 1)
+        [stream] = sounds
+        packets = [packet.pts for packet in file.demux(stream) if packet.pts is not None]
+        times = np.array(packets or [0]) * float(stream.time_base or 0) - (file.start_time or 0) / av.time_base
+        steps = np.diff(times)
+        usual = stream.codec_context.frame_size / (stream.codec_context.rate or 1) or (
+            np.median(steps) if len(steps) else 0
+        )
+        is_uneven = np.cumsum(steps - usual).max(initial=0) > GAP_SECONDS / 2 or steps.max(initial=0) > 1.5 * usual
+        return Survey(seconds, gaps=bool(is_uneven) and _has_gaps(path), late=bool(times[0] > GAP_SECONDS / 2))
+    return Survey()
+
+
+def _has_gaps(path: Path) -> bool:
+    with suppress(Unreadable), _open(path) as file:
+        frames = _timed_frames(file, _sounds(file)[0], Clip(path), most_seconds=math.inf)
+        return any(silence for silence, _, _ in _after_gaps(frames))
+    return True
 
 
 def tracks_of(path: Path) -> set[str]:
@@ -96,32 +127,66 @@ def _videos(clip: InputContainer) -> list[av.VideoStream]:
     return [stream for stream in clip.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
 
 
-def _timed_frames(
-    file: InputContainer, stream: Any, clip: Clip, may_need: Callable[[float], bool] | None = None
-) -> Iterator[tuple[float, Any]]:
-    """Each frame with its time as a player shows it, from a little before the clip's start up to its end.
+def _sounds(clip: InputContainer) -> list[av.AudioStream]:
+    """A phone may add a track of spatial sound that FFmpeg has no decoder for."""
+    return [
+        stream for stream in clip.streams.audio if stream.codec_context is not None and stream.codec_context.channels
+    ]
 
+
+def _timed_frames(
+    file: InputContainer,
+    stream: Any,
+    clip: Clip,
+    may_need: Callable[[float], bool] | None = None,
+    most_seconds: float | None = None,
+) -> Iterator[tuple[float, Any]]:
+    """Each frame with its time as a player shows it, from a little before the clip's start.
+
+    Where the recording goes on past the clip's end, the last item is the next frame's time, with None.
     A frame that is not needed is left out, if no other is decoded from it. Only H.264 marks those reliably.
     """
     origin, stated = (file.start_time or 0) / av.time_base, (file.duration or 0) / av.time_base
-    start, end = clip.start or 0.0, clip.end or math.inf
-    if (stated if clip.end is None else end - start) > MAX_SECONDS:
+    start, end, most = (
+        max(0.0, clip.start or 0.0),
+        math.inf if clip.end is None else clip.end,
+        most_seconds or MAX_SECONDS,
+    )
+    if end <= start:
+        raise Unreadable("its times give no stretch of the recording")
+    if (stated if clip.end is None else end - start) > most:
         raise Unreadable(TOO_LONG)
-    if stated and clip.end is not None and (start >= stated or end > stated + OVERRUN_SECONDS):
-        raise Unreadable(f"the recording is over after {stated:.1f} s; correct the row's times, or ignore them")
+    is_mp4 = file.format.name.startswith("mov,")
+    packets = Counter[bool]()  # by whether they could be decoded
 
     def decoded() -> Iterator[Any]:
+        packets.clear()
         for packet in file.demux(stream):
             if may_need and stream.codec_context.name == "h264":
                 needed = packet.pts is None or may_need(float(packet.pts * stream.time_base) - origin)
                 stream.codec_context.skip_frame = "DEFAULT" if needed else "NONREF"
-            yield from packet.decode()
+            if is_mp4 and packet.has_sidedata("skip_samples"):
+                _keep_end_padding(packet)
+            try:
+                frames = packet.decode()
+            except av.error.MemoryError:
+                raise
+            except av.FFmpegError:
+                packets[False] += 1
+            else:
+                packets[True] += 1
+                yield from frames
 
     frames = decoded()
     # Some formats land after the time asked for, and a decoder needs a run-up. So go further back until it is before.
     for lead in (lead for lead in SEEK_LEADS if start > SEEK_LEADS[0]):
         # Even before the origin: some formats seek by when a frame is decoded, which is before it is shown.
-        file.seek(int(max(min(origin, 0), origin + start - lead) / stream.time_base), stream=stream)
+        try:
+            file.seek(int(max(min(origin, 0), origin + start - lead) / stream.time_base), stream=stream)
+        except av.FFmpegError:  # as past the end
+            if lead < start:
+                continue
+            raise
         first = list(islice(frames := decoded(), 1))
         frames = chain(first, frames)
         if lead >= start or (first and first[0].time is not None and first[0].time - origin <= start):
@@ -129,40 +194,92 @@ def _timed_frames(
     expected = 0.0
     for frame in frames:
         if (time := expected if frame.time is None else frame.time - origin) >= end:
-            return
-        if time - start > MAX_SECONDS:
+            yield time, None
+            break
+        if time - start > most:
             raise Unreadable(TOO_LONG)
         expected = time + (
             frame.samples / frame.sample_rate if stream.type == "audio" else 1 / (stream.guessed_rate or 25)
         )
         yield time, frame
+    else:
+        if clip.start is not None and 0 < expected <= start:
+            raise Unreadable(f"the recording is over after {expected:.1f} s; correct the row's times, or ignore them")
+    if packets[False] > packets[True]:
+        raise Unreadable("can't be decoded: most of it is damaged")
+
+
+def _keep_end_padding(packet: av.Packet[Any]) -> None:
+    """FFmpeg 9 drops an MP4's last few milliseconds, which the encoder added. Cached rows were made with them."""
+    skips = packet.get_sidedata("skip_samples")  # four bytes each for the start and the end
+    skips.update(bytes(skips)[:4].ljust(skips.data_size, b"\0"))
+    packet.set_sidedata(skips)
+
+
+def _after_gaps(frames: Iterable[tuple[float, Any]]) -> Iterator[tuple[float, float, Any]]:
+    """Each frame of sound and its time, after the seconds of silence that it takes to put it at that time."""
+    reached = None
+    for time, frame in frames:
+        silence = time - reached if reached is not None and time - reached > GAP_SECONDS else 0.0
+        reached = (time if reached is None else reached + silence) + (frame.samples / frame.sample_rate if frame else 0)
+        yield silence, time, frame
 
 
 def _waveform(clip: Clip, sample_rate: int) -> Array:
+    """Channels are counted on through the tracks. With none named, all tracks are mixed."""
     with _open(clip.path) as file:
-        if not file.streams.audio:
+        if not (counts := [stream.codec_context.channels for stream in _sounds(file)]):
             raise Unreadable("no audio track")
-        if clip.channel > (channels := file.streams.audio[0].channels):
-            raise Unreadable(f"it has no channel {clip.channel}, only {channels}")
-        resampler = av.AudioResampler(format="fltp", rate=sample_rate)
-
-        def mono(frame: av.AudioFrame | None) -> list[Array]:
-            pieces = (piece.to_ndarray() for piece in resampler.resample(frame))
-            return [p[clip.channel - 1] if clip.channel else p.mean(axis=0, dtype=np.float32) for p in pieces]
-
-        pieces, first = [], None
-        for time, frame in _timed_frames(file, file.streams.audio[0], clip):
-            first = time if first is None else first
-            pieces += mono(frame)
-        pieces += mono(None)
-    waveform = np.concatenate([np.zeros(0, np.float32), *pieces])
-    if clip.start is not None and clip.end is not None and first is not None:
-        waveform = waveform[slice(*(max(0, round((time - first) * sample_rate)) for time in (clip.start, clip.end)))]
-    if not len(waveform):
+        if clip.channel > sum(counts):
+            raise Unreadable(f"it has no channel {clip.channel}, only {sum(counts)}")
+        channels = [(track, channel + 1) for track, count in enumerate(counts) for channel in range(count)]
+        first, *others = [channels[clip.channel - 1]] if clip.channel else [(track, 0) for track in range(len(counts))]
+        tracks = [_track(file, clip, *first, sample_rate)] if not others else []
+    for choice in (first, *others) if others else ():
+        with suppress(Unreadable), _open(clip.path) as file:  # one of several may be over before the cut
+            tracks.append(_track(file, clip, *choice, sample_rate))
+    if not (tracks := [(begins, samples) for begins, samples in tracks if len(samples)]):
         raise Unreadable("the audio track is empty" if clip.start is None else "no sound between its times")
+    earliest = min(begins for begins, _ in tracks)
+    placed = [(round((begins - earliest) * sample_rate), samples) for begins, samples in tracks]
+    waveform = np.zeros(max(offset + len(samples) for offset, samples in placed), np.float32)
+    for offset, samples in placed:
+        waveform[offset : offset + len(samples)] += samples / len(placed)
     if not np.isfinite(waveform).all():
         raise Unreadable("the audio holds samples that are not numbers")
     return waveform
+
+
+def _track(file: InputContainer, clip: Clip, track: int, channel: int, sample_rate: int) -> tuple[float, Array]:
+    """When one track's part of the clip begins, and its samples. Channel 0 is the mean of all."""
+    pieces: list[Array] = [np.zeros(0, np.float32)]
+    resampler: av.AudioResampler | None = None
+    form, first = None, None
+
+    def add(frame: av.AudioFrame | None) -> None:
+        for piece in resampler.resample(frame) if resampler else []:
+            samples = piece.to_ndarray()
+            pieces.append(
+                samples[min(channel, len(samples)) - 1] if channel else samples.mean(axis=0, dtype=np.float32)
+            )
+
+    for silence, time, frame in _after_gaps(_timed_frames(file, _sounds(file)[track], clip)):
+        if first is None and frame:
+            first = time
+        if silence:
+            pieces.append(np.zeros(round(min(silence, MAX_SECONDS) * sample_rate), np.float32))
+        if frame and form != (form := (frame.sample_rate, frame.format.name, frame.layout.name)):
+            add(None)
+            resampler = av.AudioResampler(format="fltp", rate=sample_rate)
+        if frame:
+            add(frame)
+    add(None)
+    samples = np.concatenate(pieces)
+    if clip.start is None or clip.end is None or first is None:
+        return first or 0.0, samples
+    if first - (start := max(clip.start, 0.0)) > GAP_SECONDS:  # the sound starts late
+        samples, first = np.pad(samples, (round((first - start) * sample_rate), 0)), start
+    return start, samples[slice(*(max(0, round((time - first) * sample_rate)) for time in (start, clip.end)))]
 
 
 @contextmanager
@@ -173,7 +290,7 @@ def _open(path: Path) -> Iterator[InputContainer]:
             raise Unreadable("the file is empty")
         try:
             # With no protocol allowed, a playlist posing as a clip can reach no other file or host.
-            with av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as clip:
+            with av.open(file, "r", options={"protocol_whitelist": "none"}) as clip:
                 size = path.stat().st_size
                 if any(e.pos + e.size > size for stream in clip.streams for e in stream.index_entries[-1:]):
                     raise Unreadable(CUT_SHORT)

@@ -16,8 +16,11 @@ MARGIN = 1.3  # a crop's side over the detector's box, which leaves out chin and
 class FaceFinder:
     def __init__(self, size: int) -> None:
         self.size = size
-        cascades = Path(cv2.__file__).parent / "data"
-        self.cascade = cv2.CascadeClassifier(str(cascades / "haarcascade_frontalface_default.xml"))
+        # Python reads the file: on Windows, OpenCV opens none under a path that is not ASCII.
+        text = (Path(cv2.__file__).parent / "data" / "haarcascade_frontalface_default.xml").read_text(encoding="utf-8")
+        storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        self.cascade = cv2.CascadeClassifier()
+        self.cascade.read(storage.getFirstTopLevelNode())
 
     def in_each(self, frames: Iterable[Image], search_every: int) -> Iterator[list[Face[Image]]]:
         """Once two frames in a row agree, only one in so many is searched whole, or one in which a face is lost."""

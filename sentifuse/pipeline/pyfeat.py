@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import islice
+from typing import Any
+from unittest.mock import patch
 
-import feat
+import huggingface_hub
 import numpy as np
 import torch
 
@@ -13,6 +15,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.decoding import read_frames
 from sentifuse.pipeline.pooling import pool
+from sentifuse.pipeline.pyfeat_import import import_pyfeat
 from sentifuse.pipeline.settings import PyFeatSettings
 from sentifuse.pipeline.tracking import Face, follow_face
 
@@ -31,8 +34,15 @@ class PyFeat:
             )
         self.settings = settings
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        feat, download = import_pyfeat(), huggingface_hub.hf_hub_download
+
+        def into_hf_home(*arguments: Any, **options: Any) -> Any:  # py-feat asks for its own package's folder
+            options.pop("cache_dir", None)
+            return download(*arguments, **options)
+
         try:
-            with torch.no_grad():  # py-feat turns gradients off for good; leaving this block restores them
+            # py-feat turns gradients off for good; leaving this block restores them.
+            with torch.no_grad(), patch.object(huggingface_hub, "hf_hub_download", into_hf_home):
                 self.detector = feat.Detectorv2(device=self.device, identity_model=None, amp=False)
         except OSError as error:
             raise SentifuseError(f"Can't load py-feat's weights: {error}") from None

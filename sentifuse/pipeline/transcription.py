@@ -1,6 +1,7 @@
 """Transcripts from Whisper."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +14,11 @@ from sentifuse.pipeline.decoding import read_audio
 from sentifuse.pipeline.encoder import best_dtype, pretrained
 from sentifuse.pipeline.settings import SpeechSettings, Unreadable
 
-SILENT_BELOW = 1e-3  # -60 dB at the peak. Whisper makes up words for silence
+SILENT_BELOW = 1e-3  # -60 dB at the peak
+SPEECH = {"threshold": 0.3, "min_speech_duration_ms": 100}  # below the detector's own, so that a quiet "no" counts
+# Telugu takes some 50 tokens a second, and English 4. The limit ends a loop of repeated words early.
+TOKENS_A_SECOND, MOST_TOKENS = 100, 440
+SHORTEST_SECONDS = 4  # of a clip that is halved. In less, only such a loop reaches the limit
 
 
 class Transcriber:
@@ -29,27 +34,52 @@ class Transcriber:
         if language and known and f"<|{language}|>" not in known:
             raise SentifuseError(f"{model} knows no language '{language}'. Give a code such as en, de or zh.")
         self.options = {"task": "transcribe", "language": language} if known else {}  # else it knows only English
+        threads = torch.get_num_threads()
+        import silero_vad  # here, since importing it sets torch to one thread
+
+        torch.set_num_threads(threads)
+        self._find_speech = partial(silero_vad.get_speech_timestamps, model=silero_vad.load_silero_vad(), **SPEECH)
 
     def read(self, clip: Clip) -> Array:
+        """Whisper makes up words for silence and noise, so it is given neither."""
         waveform = read_audio([clip], self.rate)
         if np.ptp(waveform) < 2 * SILENT_BELOW:
             raise Unreadable("it is silent")
+        if not self._has_speech(waveform):
+            raise Unreadable("no speech was heard")
         return waveform
 
     def __call__(self, waveforms: Sequence[Array]) -> list[str]:
-        """A clip of over 30 s is transcribed whole, window after window."""
-        limit = self.processor.feature_extractor.n_samples
-        short = [waveform for waveform in waveforms if len(waveform) <= limit]
-        texts = iter(self._generate(short, long=False) if short else [])
-        return [next(texts) if len(wave) <= limit else self._generate([wave], long=True)[0] for wave in waveforms]
+        """A clip is halved at a pause until each part fits Whisper's 30 s, and its words fit Whisper's 448 tokens."""
+        fitting = [n for n, wave in enumerate(waveforms) if len(wave) <= self.processor.feature_extractor.n_samples]
+        texts = dict(zip(fitting, self._generate([waveforms[n] for n in fitting]), strict=True)) if fitting else {}
+        whole = []
+        for number, waveform in enumerate(waveforms):
+            text, is_cut_off = texts.get(number, ("", True))
+            if is_cut_off and len(waveform) > SHORTEST_SECONDS * self.rate:
+                text = " ".join(filter(None, self(list(filter(self._has_speech, self._halves(waveform))))))
+            whole.append(text)
+        return whole
+
+    def _has_speech(self, waveform: Array) -> bool:
+        at_full_level = waveform / max(np.abs(waveform).max(), SILENT_BELOW)
+        return bool(self._find_speech(torch.from_numpy(at_full_level), sampling_rate=self.rate))
+
+    def _halves(self, waveform: Array) -> list[Array]:
+        """Parted at the quietest tenth of a second in its middle half."""
+        size, start = self.rate // 10, len(waveform) // 4
+        middle = waveform[start : start + 2 * start // size * size].reshape(-1, size)
+        cut = start + size * int(middle.var(axis=1).argmin()) + size // 2
+        return [waveform[:cut], waveform[cut:]]
 
     @torch.inference_mode()
-    def _generate(self, waveforms: list[Array], long: bool) -> list[str]:
-        whole = {"truncation": False, "padding": "longest"} if long else {}
-        inputs = self.processor(
-            waveforms, sampling_rate=self.rate, return_tensors="pt", return_attention_mask=True, **whole
-        ).to(self.model.device, self.model.dtype)
-        # Nobody says so many tokens a second. The limit ends a loop of repeated words early.
-        most = {} if long else {"max_new_tokens": min(440, 24 + 14 * max(map(len, waveforms)) // self.rate)}
-        tokens = self.model.generate(**inputs, return_timestamps=long, **most, **self.options)
-        return [" ".join(text.split()) for text in self.processor.batch_decode(tokens, skip_special_tokens=True)]
+    def _generate(self, waveforms: list[Array]) -> list[tuple[str, bool]]:
+        """Each one's text, and whether it ran into the limit."""
+        inputs = self.processor(waveforms, sampling_rate=self.rate, return_tensors="pt", return_attention_mask=True)
+        most = min(MOST_TOKENS, 24 + TOKENS_A_SECOND * max(map(len, waveforms)) // self.rate)
+        tokens = self.model.generate(
+            **inputs.to(self.model.device, self.model.dtype), max_new_tokens=most, **self.options
+        )
+        counts = (tokens < self.processor.tokenizer.eos_token_id).sum(dim=1).tolist()  # all special tokens come after
+        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
+        return [(" ".join(text.split()), count >= most - 1) for text, count in zip(texts, counts, strict=True)]

@@ -17,7 +17,7 @@ from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import DamagedFile
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import DIGEST_LENGTH, digest, file_digest, scratch_file
+from sentifuse.files import DIGEST_LENGTH, digest, file_digest, remove, replace_file, scratch_file
 from sentifuse.manifests.utterances import Utterance
 from sentifuse.pipeline.extraction import progress_bar
 from sentifuse.pipeline.settings import TextSettings
@@ -113,7 +113,7 @@ def _intact(workspace: Workspace, paths: Iterable[Path]) -> Iterator[Path]:
         if file_digest(path) == path.stem:
             yield path
         else:
-            path.unlink()
+            remove(path)
             drop_damaged_from_dvc(workspace)
 
 
@@ -150,6 +150,6 @@ def _tune(feature: str, settings: TextSettings, rows: Sequence[Utterance], folde
             progress.update(bar, completed=done, total=total, count=f"{done}/{total} steps")
 
         adapt(settings, texts, labels, scratch, show, note)
-        path = scratch.replace(folder / f"{file_digest(scratch)}.safetensors")
+        path = replace_file(scratch, folder / f"{file_digest(scratch)}.safetensors")
     print(f"{feature}: tuned on {len(rows)} training utterances, as the adapter {path.stem}")
     return path

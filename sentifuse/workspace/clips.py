@@ -3,18 +3,20 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from sentifuse.errors import SentifuseError
 from sentifuse.files import read_json, write_json
 from sentifuse.manifests.labels import LabelTable
-from sentifuse.manifests.media import SUFFIXES, ListedFolder, MediaFolder
+from sentifuse.manifests.media import SUFFIXES, ListedFolder, MediaFolder, Survey
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.workspace.manifest_file import ClipFile, recorded_clips
 from sentifuse.workspace.params import Dataset
 from sentifuse.workspace.paths import PARAMS_FILE, Workspace
 from sentifuse.workspace.recorded import git
-from sentifuse.workspace.stamps import IF_GONE, files_seen, hash_files
+from sentifuse.workspace.recordings import Files, describe_files, find_recordings
+from sentifuse.workspace.stamps import IF_GONE, files_seen
 from sentifuse.workspace.withdrawal.register import Withdrawals
 
 
@@ -23,49 +25,56 @@ class Clips:
         assert dataset.media
         self.workspace, self.dataset, self.manifest, self.withdrawals = workspace, dataset, manifest, withdrawals
         self.folder = MediaFolder(locate_media(workspace, dataset.media))
-        self.here = self.folder.find_all(manifest)
-        hashes = hash_files({clip.path for clip in self.here.values()}, workspace.hashes)
-        self.watched = {workspace.find(dataset.media), *self.folder.searched, *hashes}
-        found = dict(self.here)
-        if len(found) < len(manifest) and (elsewhere := self._recorded_files(hashes)):
-            found = ListedFolder(self.folder.root, elsewhere).find_all(manifest) | found
-            hashes = elsewhere | hashes
-        if not found:
+        self.here = find_recordings(self.folder, manifest.utterances, partial(describe_files, workspace.local))
+        paths = {source.clip.path for found in self.here.values() for source in (found.video, found.audio)}
+        self.watched = {workspace.find(dataset.media), *self.folder.searched, *paths}
+        self.recordings = dict(self.here)  # with those that are known only by their hashes
+        if len(self.here) < len(manifest) and (elsewhere := self._recorded_files()):
+            listed = ListedFolder(self.folder.root, elsewhere)
+            self.recordings = find_recordings(listed, manifest.utterances, lambda _: elsewhere) | self.here
+        if not self.recordings:
             raise SentifuseError(f"{self.folder.nothing_found(manifest)} Or correct dataset.media in params.yaml.")
-        self.files = {
-            id_: ClipFile(hashes[clip.path], self.folder.name_of(clip.path), clip.start is not None)
-            for id_, clip in found.items()
+
+    def files(self) -> dict[str, list[ClipFile]]:
+        return {
+            id_: [
+                ClipFile(
+                    source.hash, self.folder.name_of(source.clip.path), source.clip.start is not None, source.survey
+                )
+                for source in dict.fromkeys((found.video, found.audio))
+            ]
+            for id_, found in self.recordings.items()
         }
 
     def remarks(self) -> Iterator[str]:
         if self.folder.root != self.workspace.find(media := self.dataset.media or ""):
             yield f"The workspace has moved, so the clips are taken from {self.folder.root} in place of {media}."
-        if elsewhere := len(self.files) - len(self.here):
+        if elsewhere := len(self.recordings) - len(self.here):
             yield f"The clips of {elsewhere} utterances are not in {self.folder.root}. They are known by their hashes."
 
     def spare(self) -> list[str]:
         """The names of the files that no utterance has. Not those of the withdrawn, which would go into the report."""
-        names = map(self.folder.name_of, self.folder.unused(self.here.values()))
+        names = map(self.folder.name_of, self.folder.unused([found.video.clip for found in self.here.values()]))
         return [name for name in names if not self.withdrawals.holds_clip(name)]
 
-    def _recorded_files(self, here: dict[Path, str]) -> dict[Path, str]:
+    def _recorded_files(self) -> Files:
         """The hashes of the clips that this machine never had. One that it had, gone from among others, is deleted."""
         rows, paths_seen = recorded_clips(self.workspace), files_seen(self.workspace.hashes)
         seen = set(paths_seen.values())
-        if not here and (lost := sum(clip.hash in seen for _, clip in rows)):
+        if not self.here and (lost := sum(clip.hash in seen for _, clip in rows)):
             raise SentifuseError(
                 f"{self.folder.root} holds none of the clips of the {lost} utterances that this machine had. "
                 f"Correct dataset.media in params.yaml, or connect their disk. {IF_GONE}"
             )
         named = {u.id for u, clip in rows if clip.name}
         cells = self._committed_file_cells() if any(u.id not in named for u, _ in rows) else {}
-        files: dict[Path, str] = {}
+        files: dict[Path, tuple[str, Survey]] = {}
         for u, clip in (row for row in rows if row[1].name or row[0].id not in named):
             path = self.folder.root / (
                 clip.name or cells.get(u.id) or (u.dialogue if clip.is_cut else u.id) + SUFFIXES[0]
             )
             never_had = str(path) not in paths_seen and clip.hash not in seen
-            if never_had and files.setdefault(path, clip.hash) != clip.hash:
+            if never_had and files.setdefault(path, (clip.hash, clip.survey))[0] != clip.hash:
                 raise SentifuseError(
                     f"{self.workspace.utterances} has two versions of the clip of {u.id}, as a merge can leave, and it "
                     "is not on this machine. Delete the older line, or run `dvc repro` where the clip is."

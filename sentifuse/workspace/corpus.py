@@ -7,6 +7,7 @@ from pathlib import Path
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest
+from sentifuse.manifests.doubts import check_reading
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.grouping import GROUPS_FILE
 from sentifuse.manifests.ids import match_names
@@ -37,6 +38,7 @@ class Corpus:
         labels = workspace.find(dataset.labels)
         self.labels = LabelTable.read([labels], dataset.columns).labelled(dataset.range)
         self.labels.leave_out(self.withdrawals.covers)
+        check_reading(self.labels, dataset.range)
         if dataset.split_seed is not None:
             _refuse_validation_rows(self.labels)
         manifest = self.labels.manifest(dataset.split_seed, dataset.group_by)
@@ -75,15 +77,11 @@ class Corpus:
             return text_contents(self.manifest), None
         if not (clips := self.clips):
             return {}, None
-        contents = {
-            u.id: clip_content(u, file.hash, file.is_cut, clips.here.get(u.id), settings.reads)
-            for u in self.manifest
-            if (file := clips.files.get(u.id))
-        }
-        return contents, None
+        reads, recordings = settings.reads, clips.recordings.items()
+        return {id_: clip_content(found.of(reads), reads, id_ in clips.here) for id_, found in recordings}, None
 
     def record(self) -> None:
-        record_manifest(self.workspace, self.manifest, self.clips.files if self.clips else {})
+        record_manifest(self.workspace, self.manifest, self.clips.files() if self.clips else {})
 
     @cached_property
     def clips(self) -> Clips | None:

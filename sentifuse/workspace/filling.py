@@ -31,13 +31,13 @@ def fill(
     `inputs` are the files that the recipe was made from. Like the clips, they must not change meanwhile.
     """
     keys, reader = request.index.all_keys(), request.index.reader
-    if absent := sum(None in request.turns[key] for key in pool.lacking(keys)):
+    if absent := sum(not request.is_at_hand(key) for key in pool.lacking(keys)):
         raise SentifuseError(
             f"{title} lacks {absent} rows, and the clips or imports to encode are not on this machine. "
             "Have a teammate who has them run `dvc repro` and `dvc push`, or set dataset.media in params.yaml."
         )
     # A row that an earlier reader could not read is tried again, where its content is at hand.
-    if new := {key for key in pool.lacking(keys, reader) if None not in request.turns[key]}:
+    if new := {key for key in pool.lacking(keys, reader) if request.is_at_hand(key)}:
         jobs = [Job(key, request.turns[key], sum(map(_size, request.turns[key]))) for key in new]
         check = _unchanged(title, jobs, list(inputs))
         if failed := extract(title, settings, pool.recipe, jobs, pool.folder, here, check):

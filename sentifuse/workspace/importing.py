@@ -1,4 +1,4 @@
-"""Bringing features that were made elsewhere into a workspace: MMSA's pickles, and OpenFace's tables.
+"""Bringing features that were made elsewhere into a workspace: MMSA's pickles, and OpenFace's or py-feat's tables.
 
 An import is a store under data/imported. Git holds its index, and like the clips its shards stay on this machine:
 a teammate gets the feature that is made of it through DVC.
@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,11 @@ from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Array, Views, write_shard
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import write_file
+from sentifuse.files import remove, write_file
+from sentifuse.manifests.face_tables import FaceTable
 from sentifuse.manifests.ids import match_names
-from sentifuse.manifests.media import MediaFolder
+from sentifuse.manifests.media import MediaFolder, without_media_suffix
 from sentifuse.manifests.mmsa import STREAMS, MMSAPickle
-from sentifuse.manifests.openface import OpenFaceTable
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extraction import SHARD_BYTES
 from sentifuse.workspace.corpus import Corpus
@@ -79,7 +79,7 @@ def import_features(workspace: Workspace, source: Path, name: str | None) -> lis
     if name is not None and not NAME.fullmatch(name):
         raise SentifuseError(f"'{name}' can't be a feature's name. Start with a letter, then add digits, - or _.")
     if source.is_dir():
-        imports = [_openface_import(source, name or "openface", manifest)]
+        imports = [_face_import(source, name, manifest)]
     elif not (imports := pickle_imports(MMSAPickle(source), name or "mmsa", with_text=True)):
         raise SentifuseError(f"{source} holds no text, audio or vision features.")
 
@@ -104,27 +104,27 @@ def import_features(workspace: Workspace, source: Path, name: str | None) -> lis
                 f"To use it, name it in a run, as `streams: {{{one.stream}: [{one.name}]}}`."
             )
         for one in imports:
-            shutil.rmtree(target := workspace.root / one.feature["file"], ignore_errors=True)
+            remove(target := workspace.root / one.feature["file"])
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(Path(scratch, one.name), target)
     return notes
 
 
-def _openface_import(folder: Path, name: str, manifest: Manifest) -> Import:
+def _face_import(folder: Path, name: str | None, manifest: Manifest) -> Import:
     """The tables are named as the clips are, with .csv in place of their suffix."""
     finder = MediaFolder(folder, suffixes=(".csv",))
-    renamed = [replace(u, media=u.media.removesuffix(PurePosixPath(u.media).suffix)) for u in manifest]
+    renamed = [replace(u, media=without_media_suffix(u.media)) for u in manifest]
     if not (tables := finder.find_all(renamed) or finder.find_all(replace(u, media="") for u in manifest)):
         raise SentifuseError(finder.nothing_found(renamed))
     first = next(iter(tables.values()))
-    read = lru_cache(maxsize=1)(OpenFaceTable)  # the utterances of one recording come one after the other
+    read = lru_cache(maxsize=1)(FaceTable)  # the utterances of one recording come one after the other
     columns = read(first.path).columns
 
     def rows() -> Iterator[tuple[str, Array]]:
         for id_, table in tables.items():
             if read(table.path).columns != columns:
-                raise SentifuseError(f"{table.path} has other columns than {first.path}. Run OpenFace alike on both.")
-            if not np.isnan(steps := read(table.path).steps(table.start, table.end)).all():
+                raise SentifuseError(f"{table.path} has other columns than {first.path}. Make both in the same way.")
+            if not np.isnan(steps := read(table.path).steps(table.start, table.end, table.side)).all():
                 yield id_, steps
 
-    return Import(name, "face", columns, rows())
+    return Import(name or read(first.path).tool, "face", columns, rows())

@@ -4,32 +4,35 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.audit import context_and_cuts
+from sentifuse.manifests.columns import chosen_columns, find_roles
+from sentifuse.manifests.doubts import check_reading, doubts_about
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.grouping import GROUPS_FILE, format_groups
-from sentifuse.manifests.labels import LabelTable
+from sentifuse.manifests.labels import LabelTable, read_label_table
 from sentifuse.manifests.languages import language_of
-from sentifuse.manifests.media import SUFFIXES, MediaFolder
+from sentifuse.manifests.media import SUFFIXES, MediaFolder, Survey
 from sentifuse.manifests.mmsa import MMSAPickle
-from sentifuse.manifests.splits import split_named_in
-from sentifuse.manifests.tables import TABLE_SUFFIXES, is_delimited
+from sentifuse.manifests.splits import split_called, split_named_in
+from sentifuse.manifests.tables import PLAIN_NUMBER, TABLE_SUFFIXES, is_delimited, is_number
 from sentifuse.manifests.ties import choose_ties
 from sentifuse.manifests.utterances import SPLITS, Manifest
-from sentifuse.pipeline.decoding import tracks_of
+from sentifuse.pipeline.decoding import survey, tracks_of
+from sentifuse.pipeline.pyfeat_import import pyfeat_fault
 from sentifuse.workspace.clips import locate_media
 from sentifuse.workspace.corpus import check_splits
 from sentifuse.workspace.importing import Import, pickle_imports
 from sentifuse.workspace.layout import render_params, write_workspace
 from sentifuse.workspace.params import NAME, parse_params
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.presets import Entries, fit_preset, is_small
-from sentifuse.workspace.revisions import INSTALL_PYFEAT
+from sentifuse.workspace.presets import Entries, fit_preset
+from sentifuse.workspace.recordings import find_recordings
 
 BENCHMARKS: dict[str | None, dict[str, Any]] = {
     "mosi": {"title": "CMU-MOSI", "range": [-3, 3], "protocol": "mosi"},
@@ -52,38 +55,47 @@ def init_workspace(
     language: str | None = None,
     given: Mapping[str, Any] | None = None,
     imports: Sequence[Import] = (),
+    missing: Sequence[str] = (),
+    splits: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Check everything first, so that a refusal leaves nothing behind. Returns the lines to tell the user.
 
-    `given` holds further keys of params.yaml's `dataset`.
+    `given` holds further keys of params.yaml's `dataset`. `missing` holds the codes that stand for no label,
+    and `splits` the split that each cell of the split column means.
     """
-    paths, columns = _label_files([labels] if isinstance(labels, Path) else labels), dict(columns or {})
-    known = BENCHMARKS.get(dataset, {}) | dict(given or {})
-    table = LabelTable.read(paths, columns).labelled(known.get("range"))
-    manifest, groups, notes = _split(table, known, has_recordings=bool(media or tables or imports))
+    paths, known = (
+        _label_files([labels] if isinstance(labels, Path) else labels),
+        BENCHMARKS.get(dataset, {}) | dict(given or {}),
+    )
+    table, settled = _read(paths, dict(columns or {}), known.get("range"), missing, splits or {})
+    columns = dict(table.chosen)
+    manifest, groups, about_splits = _split(table, known, has_recordings=bool(media or tables or imports))
+    notes = [about_splits[0], *table.understood(), *settled, *about_splits[1:]]
     if "speaker" in table.roles and "speaker" not in columns:
-        columns["speaker"] = table.table.titles[table.roles["speaker"]]
+        columns["speaker"] = table.title("speaker")
     check_splits(manifest, paths[0])
-    as_it_is = len(paths) == 1 and is_delimited(paths[0])  # anything else becomes CSV, which git can merge
+    # Anything else becomes CSV, which git can merge.
+    as_it_is = len(paths) == 1 and is_delimited(paths[0]) and not missing and not splits
     name = "data/labels" + (".tsv" if table.table.separator == "\t" else ".csv")
     copies: dict[str, Path | str] = {name: paths[0] if as_it_is else table.table.as_csv()}
     copies |= {f"data/{GROUPS_FILE}": groups} if groups else {}
     if media is None and any(u.media for u in manifest) and MediaFolder(paths[0].parent).find_all(manifest):
         media = paths[0].parent  # the table names its own clips, by their paths from where it lies
 
-    lacking = _lacking_in_media(media, manifest, notes) | ({} if find_spec("feat") else {"pyfeat": INSTALL_PYFEAT})
+    lacking = _lacking_in_media(media, manifest, notes)
+    if preset == "paper" and "video" not in lacking and (fault := pyfeat_fault()):
+        lacking["pyfeat"] = fault
     if 2 * sum(bool(u.text) for u in manifest) < len(manifest):
         lacking["text"] = "most rows have no transcript"
     language = language or ("zh" if dataset == "sims" else language_of([u.text for u in manifest]))
     ready = {one.name: one.feature for one in imports} | _table_features(tables, manifest, columns, copies, notes)
     few = len({u.text for u in manifest.training}) < FEWEST_TRANSCRIPTS
-    fitted = fit_preset(
-        preset, dataset or ("few_transcripts" if few else None), language, lacking, ready, is_small(manifest)
-    )
+    fitted = fit_preset(preset, dataset or ("few_transcripts" if few else None), language, lacking, ready, manifest)
     if "text" in fitted.runs and list(fitted.runs["gcmn"]["streams"]) == ["text"]:
         del fitted.runs["text"]  # gcmn is that run already
     if not fitted.runs:
-        raise SentifuseError(f"{paths[0]} has no transcripts to learn from. Add a text column, --media or --table.")
+        remedy = f"{paths[0]} has no transcripts to learn from. Add a text column, --media or --table."
+        raise SentifuseError(" ".join([*settled, remedy]))
 
     settings: dict[str, Any] = {"title": folder.resolve().name, "labels": name}
     ignored = []
@@ -141,6 +153,39 @@ def _label_files(given: Sequence[Path]) -> list[Path]:
     return paths
 
 
+def _read(
+    paths: Sequence[Path],
+    columns: dict[str, str],
+    bounds: tuple[float, float] | None,
+    missing: Sequence[str],
+    splits: Mapping[str, str],
+) -> tuple[LabelTable, list[str]]:
+    """Where a column's values leave only one way to read it, that is taken and said. Any other doubt is an error."""
+    table = read_label_table(paths, columns)
+    found = {role: [column] for role, column in find_roles(table, columns).items()} | chosen_columns(table, columns)
+    if unknown := [name for name in splits.values() if not split_called(name)]:
+        raise SentifuseError(f"--split names the split '{unknown[0]}'. Write train, valid or test, as --split 0=train.")
+    if splits and "split" not in found:
+        raise SentifuseError("--split needs a split column. Name it with --column split=NAME.")
+    for role, meant in (("label", dict.fromkeys(missing, "")), ("split", splits)):
+        codes = {_code(cell): value for cell, value in meant.items()}
+        for row in table.rows:
+            for column in found.get(role, ()):
+                row.cells[column] = codes.get(_code(row.cells[column]), row.cells[column])
+    labels, notes = LabelTable(table, columns), []
+    for doubt in (doubt for doubt in list(doubts_about(labels, bounds)) if doubt.evident):
+        columns |= doubt.evident
+        notes.append(f"{doubt.cause}, and is read so.")
+    labels = LabelTable(table, columns).labelled(bounds)
+    check_reading(labels, bounds)
+    return labels, notes
+
+
+def _code(cell: str) -> str | float:
+    """-999 and -999.0 are one code."""
+    return float(cell.translate(PLAIN_NUMBER)) if is_number(cell) else cell.casefold()
+
+
 def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tuple[Manifest, str | None, list[str]]:
     """Notes the grouping in `known`, and the seed if splits have to be drawn. Also gives the groups' file, if any."""
     ties, impossible = choose_ties(table, has_recordings)
@@ -171,13 +216,26 @@ def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tu
 
 def _lacking_in_media(media: Path | None, manifest: Manifest, notes: list[str]) -> dict[str, str]:
     if media is None:
+        notes.append(context_and_cuts(manifest, 0))
         return dict.fromkeys(("audio", "video"), "no --media was given")
     folder = MediaFolder(media)
-    clips = list(folder.find_all(manifest).values())
-    if not clips:
-        raise SentifuseError(f"{folder.nothing_found(manifest)} Or correct --media.")
+    if not (clips := folder.find_all(manifest)):
+        raise SentifuseError(
+            f"{folder.nothing_found(manifest)} Or correct --media, or name the files' column with --column media=NAME."
+        )
+    # No clip is hashed yet. Only a few are opened, and those that have times, which may be cut already.
+    sample = list(clips)[:: -(-len(clips) // CLIPS_PROBED)]
+    opened = {clips[id_].path for id_ in sample} | {clip.path for clip in clips.values() if clip.start is not None}
+    found = find_recordings(
+        folder, manifest.utterances, lambda paths: {p: ("", survey(p) if p in opened else Survey()) for p in paths}
+    )
     notes.append(f"Found the clips of {len(clips)} of them.")
-    tracks = [found for clip in clips[:: -(-len(clips) // CLIPS_PROBED)] if (found := tracks_of(clip.path))]
+    notes.append(context_and_cuts(manifest, sum(one.audio.clip.start is not None for one in found.values())))
+    tracks = [
+        kinds
+        for id_ in sample
+        if (kinds := tracks_of(found[id_].video.clip.path) | tracks_of(found[id_].audio.clip.path))
+    ]
     absent = [kind for kind in ("audio", "video") if 2 * sum(kind in found for found in tracks) < len(tracks)]
     return {kind: f"most clips have no {kind} track" for kind in absent}
 
@@ -197,7 +255,9 @@ def _table_features(
         if name in features:
             raise SentifuseError(f"Two tables are called '{name}'. Give each its own name.")
         table = read_feature_table(path, manifest, columns)
-        notes.append(f"{name} has {len(table.columns)} columns for {len(table.rows)} utterances.")
+        notes.append(
+            f"{name} has {len(table.columns)} columns for {len(table.rows)} utterances, joined by {table.joined_by}."
+        )
         if table.left_out:
             notes.append(f"Left out of {name}, as labels or not numbers: {', '.join(table.left_out)}.")
         suffix = path.suffix.lower() if path.suffix.lower() in TABLE_SUFFIXES else ".csv"

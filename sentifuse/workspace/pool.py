@@ -16,6 +16,7 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import DamagedFile, Shard, assign
 from sentifuse.cache.store import INDEX_FILE
+from sentifuse.files import remove, replace_file
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.recorded import Recorded, versions_in_git
 
@@ -86,7 +87,7 @@ class Pool:
             wanted = request.all_keys()
             for shard in open_shards(Path(scratch).glob("*.h5"))[0]:
                 if path := shard.cut_to(wanted):
-                    path.replace(self.folder / path.name)
+                    replace_file(path, self.folder / path.name)
 
     def _open_new_shards(self) -> bool:
         """Whether all were intact. A damaged one is removed."""
@@ -94,7 +95,7 @@ class Pool:
         self._shards |= {shard.path: shard for shard in intact}
         for path in damaged:
             print(f"{path} is damaged. Its rows will be fetched or encoded again.", file=sys.stderr)
-            path.unlink()
+            remove(path)
         if damaged:
             drop_damaged_from_dvc(self.workspace)
         return not damaged
@@ -130,4 +131,4 @@ def drop_damaged_from_dvc(workspace: Workspace) -> None:
         with path.open("rb") as file:
             md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
         if md5 != path.parent.name + path.name:
-            path.unlink()
+            remove(path)

@@ -6,7 +6,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,12 @@ from sentifuse.fusion.data import Data
 from sentifuse.fusion.metrics import fitting_protocol
 from sentifuse.fusion.predictions import Prediction, read_predictions
 from sentifuse.fusion.trainer import default_device, predict
+from sentifuse.manifests.columns import chosen_names
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.labels import LabelTable, clean_text, read_label_table
-from sentifuse.manifests.media import Clip, MediaFolder
-from sentifuse.manifests.tables import TABLE_SUFFIXES, column_name
+from sentifuse.manifests.media import MediaFolder
+from sentifuse.manifests.reader import OTHER_FORMATS, RECORDING
+from sentifuse.manifests.tables import TABLE_SUFFIXES
 from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
 from sentifuse.pipeline.settings import WHISPER, FeatureSettings
 from sentifuse.report.scores import titled_scores
@@ -31,9 +33,9 @@ from sentifuse.workspace.filling import fill
 from sentifuse.workspace.params import Dataset
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.pool import Pool
+from sentifuse.workspace.recordings import Recording, describe_files, find_recordings
 from sentifuse.workspace.requests import Contents, clip_content, make_request, table_contents, text_contents
 from sentifuse.workspace.schema import lookup
-from sentifuse.workspace.stamps import hash_files
 from sentifuse.workspace.trained import TrainedRun
 from sentifuse.workspace.transcribing import transcribe_clips
 
@@ -60,7 +62,7 @@ class Predicted:
 @dataclass
 class _Inputs:
     manifest: Manifest
-    clips: dict[str, Clip]
+    recordings: dict[str, Recording]
     tables: Mapping[str, PathLike]
     columns: dict[str, str]
     corpus: Corpus | None = None  # where the table is the workspace's own, so that its clips and tables are at hand
@@ -82,8 +84,9 @@ class Predictor:
         self.whisper, self.language, self.cluster = whisper, language, cluster
         self._device, self._loaded = default_device(), cache(FeatureSettings.load)
         self._heads = [head.to(self._device) for head in self.run.model.heads]
-        self._hashes = Path(tempfile.mkdtemp(), "hashes.json")  # so that a clip, or a model's folder, is read once
-        weakref.finalize(self, shutil.rmtree, self._hashes.parent, ignore_errors=True)
+        self._memos = Path(tempfile.mkdtemp())  # so that a clip, or a model's folder, is read once
+        self._describe = partial(describe_files, self._memos)
+        weakref.finalize(self, shutil.rmtree, self._memos, ignore_errors=True)
 
     def __call__(
         self,
@@ -95,7 +98,9 @@ class Predictor:
     ) -> list[Predicted]:
         """For a clip, a text, both, or each row of a table in its order. `tables` holds ready-made features."""
         path = Path(source) if source else None
-        if path and path.suffix.lower() in TABLE_SUFFIXES:
+        if path and (
+            path.suffix.lower() in TABLE_SUFFIXES or OTHER_FORMATS.get(path.suffix.lower(), RECORDING) != RECORDING
+        ):
             if text is not None:
                 raise SentifuseError("A table holds its own transcripts. Leave the text out, or name a clip.")
             inputs, order = self._table(path, media, dict(columns or {}))
@@ -126,16 +131,16 @@ class Predictor:
             raise SentifuseError(f"{path} is no file. Name a clip or a table, or give plain text with --text.")
         if not path and not text:
             raise SentifuseError("There is nothing to predict. Name a clip or a table, or give plain text with --text.")
-        alone = Manifest([Utterance(path.stem if path else "text", "1", "test", text=text)])
-        [u] = manifest = attending(alone, self.run.dataset.channel, self.run.dataset.side)
-        return _Inputs(manifest, {u.id: Clip(path, None, None, u.channel, u.side)} if path else {}, {}, {})
+        alone = Utterance(path.stem if path else "text", "1", "test", text=text, media=path.name if path else "")
+        manifest = attending(Manifest([alone]), self.run.dataset.channel, self.run.dataset.side)
+        recordings = find_recordings(MediaFolder(path.parent), manifest.utterances, self._describe) if path else {}
+        return _Inputs(manifest, recordings, {}, {})
 
     def _table(self, path: Path, media: PathLike | None, columns: dict[str, str]) -> tuple[_Inputs, list[str]]:
         dataset = self.run.dataset
         table = read_label_table([path], dataset.columns | columns)
-        columns = {
-            role: name for role, name in dataset.columns.items() if column_name(name) in ("", *table.header)
-        } | columns
+        usable = (r for r in dataset.columns if set(chosen_names(table, dataset.columns, r)) <= set(table.header))
+        columns = {role: dataset.columns[role] for role in usable} | columns
         rows = LabelTable(table, columns).utterances
         corpus = None
         if self.run.workspace and self.run.workspace.find(dataset.labels).exists():
@@ -145,7 +150,7 @@ class Predictor:
             )
         manifest = attending(Manifest(replace(u, split=u.split or "test") for u in rows), dataset.channel, dataset.side)
         folder = MediaFolder(Path(media) if media else path.parent)
-        clips = folder.find_all(manifest)
+        clips = find_recordings(folder, manifest.utterances, self._describe)
         if media and not clips:
             raise SentifuseError(f"{folder.nothing_found(manifest)} Or name another folder of clips.")
         # Another corpus may have the same ids, sentences and even labels. Only this table gets the workspace's clips.
@@ -179,7 +184,8 @@ class Predictor:
     def _transcribe(self, inputs: _Inputs) -> set[str]:
         if not self.whisper or all(feature.reads != "text" for feature in self.run.features.values()):
             return set()
-        clips = {u.id: inputs.clips[u.id] for u in inputs.manifest if not u.text and u.id in inputs.clips}
+        found = inputs.recordings
+        clips = {u.id: found[u.id].audio.clip for u in inputs.manifest if not u.text and u.id in found}
         batches = transcribe_clips({} if inputs.corpus else clips, self.whisper, self.language)
         texts = {id_: clean_text(text) for batch in batches for id_, text in batch.items() if isinstance(text, str)}
         inputs.manifest = Manifest(replace(u, text=texts.get(u.id, u.text)) for u in inputs.manifest)
@@ -199,8 +205,8 @@ class Predictor:
             # A clip that is not on this machine can't be tried again, so it stays as missing as it was in training.
             if cached.index.recipe == recipe and any(content.value is None for content in contents.values()):
                 write_shard(pool.folder, recipe, {}, {key: why for key, why in cached.reasons().items() if key in keys})
-        lacking = {key for key in pool.lacking(keys, request.index.reader) if None not in request.turns[key]}
-        settings = self.run.located(name, self._hashes) if lacking else self.run.features[name]
+        lacking = {key for key in pool.lacking(keys, request.index.reader) if request.is_at_hand(key)}
+        settings = self.run.located(name, self._memos / "hashes.json") if lacking else self.run.features[name]
         here = None if self.cluster and len(lacking) >= ROWS_FOR_A_CLUSTER else self._loaded
         index, shards, _ = fill(pool, name, settings, request, here)
         return Store.publish(folder / "store", index, shards)
@@ -216,10 +222,7 @@ class Predictor:
             if columns == self.run.recipes[name].settings.get("columns"):
                 contents = found
         if settings.reads != "table":
-            hashes = hash_files({clip.path for clip in inputs.clips.values()}, self._hashes)
-            for u in inputs.manifest:
-                if clip := inputs.clips.get(u.id):
-                    contents[u.id] = clip_content(u, hashes[clip.path], clip.start is not None, clip, settings.reads)
+            contents |= {i: clip_content(r.of(settings.reads), settings.reads) for i, r in inputs.recordings.items()}
         return contents
 
     def _table_contents(self, name: str, path: Path, inputs: _Inputs) -> Contents:
@@ -230,7 +233,7 @@ class Predictor:
         if absent := [column for column in wanted if column not in table.columns]:
             raise SentifuseError(f"{path} has no column '{absent[0]}', which {name} had in training. Add it.")
         places = [table.columns.index(column) for column in wanted]
-        rows = {id_: [[step[i] for i in places] for step in steps] for id_, steps in table.rows.items()}
+        rows = {id_: steps[:, places] for id_, steps in table.rows.items()}
         return table_contents(replace(table, rows=rows))
 
 

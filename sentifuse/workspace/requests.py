@@ -8,10 +8,10 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
 from sentifuse.files import digest
 from sentifuse.manifests.feature_tables import FeatureTable
-from sentifuse.manifests.media import Clip
-from sentifuse.manifests.utterances import Manifest, Utterance
-from sentifuse.pipeline.fixes import FIXES, Cut, reader_version
+from sentifuse.manifests.utterances import Manifest
+from sentifuse.pipeline.fixes import FIXES, Stretch, reader_version
 from sentifuse.pipeline.settings import FeatureSettings
+from sentifuse.workspace.recordings import Source
 from sentifuse.workspace.revisions import FOLDER_PREFIX
 
 ABSENT = {"text": "no transcript", "audio": "no clip found", "video": "no clip found", "table": "no row in the table"}
@@ -23,7 +23,7 @@ class Content:
 
     hash: str
     value: Any  # a text, a table's rows or a clip; None for one that is not on this machine
-    cut: Cut = None
+    stretch: Stretch | None = None
 
 
 Contents = dict[str, Content]  # by utterance id
@@ -34,22 +34,26 @@ class Request:
     index: Index
     turns: dict[str, tuple[Any, ...]]  # for each key, the content that goes into its row
 
+    def is_at_hand(self, key: str) -> bool:
+        return all(content is not None for content in self.turns[key])
+
 
 def text_contents(manifest: Manifest) -> Contents:
     return {u.id: Content(digest(u.text), u.text) for u in manifest if u.text}
 
 
 def table_contents(table: FeatureTable) -> Contents:
-    return {id_: Content(digest(steps), steps) for id_, steps in table.rows.items()}
+    return {id_: Content(digest(steps.tolist()), steps) for id_, steps in table.rows.items()}
 
 
-def clip_content(utterance: Utterance, file_hash: str, is_cut: bool, clip: Clip | None, reads: str) -> Content:
+def clip_content(source: Source, reads: str, is_here: bool = True) -> Content:
     """Its hash holds only what this kind of feature heeds, so that another channel encodes no face again."""
-    cut = (utterance.start, utterance.end) if is_cut and utterance.start is not None and utterance.end else None
-    heeded: dict[str, Any] = {"times": cut}
-    heeded |= {"channel": utterance.channel} if reads == "audio" else {"side": utterance.side}
+    clip = source.clip
+    heeded: dict[str, Any] = {"times": clip.start is not None and (clip.start, clip.end)}
+    heeded |= {"channel": clip.channel} if reads == "audio" else {"side": clip.side}
     heeded = {name: value for name, value in heeded.items() if value}
-    return Content(digest([file_hash, heeded]) if heeded else file_hash, clip, cut)
+    content = digest([source.hash, heeded]) if heeded else source.hash
+    return Content(content, clip if is_here else None, Stretch(clip.start, source.survey))
 
 
 def recipe_of(settings: FeatureSettings, columns: list[str] | None = None) -> Recipe:
@@ -64,7 +68,7 @@ def make_request(manifest: Manifest, settings: FeatureSettings, recipe: Recipe, 
     ids, turns = [utterance.id for utterance in manifest], {}
 
     def key_of(window: list[str]) -> str:
-        fixes = [fix.name for fix in FIXES if any(fix.can_change(settings, contents[id_].cut) for id_ in window)]
+        fixes = [fix.name for fix in FIXES if any(fix.can_change(settings, contents[id_].stretch) for id_ in window)]
         key = recipe.key([*(contents[id_].hash for id_ in window), *fixes])
         turns[key] = tuple(contents[id_].value for id_ in window)
         return key

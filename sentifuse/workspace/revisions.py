@@ -10,13 +10,13 @@ from typing import Any
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, read_json, write_json
 from sentifuse.fusion.settings import CustomHeadSettings, HeadSettings
+from sentifuse.pipeline.pyfeat_import import INSTALL_PYFEAT
 from sentifuse.pipeline.settings import CustomSettings, EncoderSettings, FeatureSettings, PyFeatSettings
 from sentifuse.plugins import plugin_file, source_places, source_version
 from sentifuse.workspace.paths import OUTPUTS, Workspace
 from sentifuse.workspace.stamps import IF_GONE, files_seen, hash_files, remember
 
 FOLDER_PREFIX = "folder-"
-INSTALL_PYFEAT = "py-feat is not installed; `pip install py-feat` adds it"
 
 
 class Revisions:

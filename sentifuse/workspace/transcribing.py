@@ -1,15 +1,16 @@
 """Filling a label table's empty transcripts in, for the user to correct."""
 
 import stat
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
+from sentifuse.manifests.editor import fill_cells
 from sentifuse.manifests.labels import CHANNELS, LabelTable, read_label_table
 from sentifuse.manifests.languages import language_of
 from sentifuse.manifests.media import Clip, MediaFolder
@@ -22,7 +23,8 @@ from sentifuse.workspace.corpus import Corpus, attending
 from sentifuse.workspace.editing import add_entry, edited, one_line
 from sentifuse.workspace.params import read_params
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.presets import fit_preset, is_small
+from sentifuse.workspace.presets import fit_preset
+from sentifuse.workspace.recordings import describe_files, find_recordings
 
 if TYPE_CHECKING:
     from sentifuse.pipeline.transcription import Transcriber
@@ -91,7 +93,11 @@ def transcribe_table(
         write_file(target, read_label_table([path], columns).as_csv(), path.stat().st_mode | stat.S_IWUSR)
     everyone = attending(Manifest(LabelTable.read([target], columns).utterances), channel, "largest")
     empty = [u for u in everyone if not u.text]
-    found = (folder := MediaFolder(media)).find_all(everyone)
+    with tempfile.TemporaryDirectory() as memos:
+        recordings = find_recordings(
+            folder := MediaFolder(media), everyone.utterances, partial(describe_files, Path(memos))
+        )
+    found = {id_: recording.audio.clip for id_, recording in recordings.items()}
     if not found:
         raise SentifuseError(f"{folder.nothing_found(everyone)} Or name another folder of clips.")
 
@@ -118,12 +124,8 @@ def _save(path: Path, columns: Mapping[str, str], texts: Mapping[str, str]) -> N
         return
     labels = LabelTable.read([path], columns)
     table, column = labels.table, labels.roles.get("text", len(labels.table.titles))
-    for utterance, row in zip(labels.utterances, table.rows, strict=True):
-        row.cells[column : column + 1] = [(row.cells[column:] or [""])[0] or texts.get(utterance.id, "")]
-    table = table if "text" in labels.roles else replace(table, titles=[*table.titles, "text"])
-    # With the mark by which spreadsheets know UTF-8, since this file is meant to be opened in one.
-    text = table.as_csv()
-    write_file(path.resolve(), "\ufeff" * (not text.isascii()) + text, path.stat().st_mode)
+    pairs = zip(labels.utterances, table.rows, strict=True)
+    fill_cells(table, "text", column, {row.line: texts[u.id] for u, row in pairs if u.id in texts and not u.text})
 
 
 def _add_text(workspace: Workspace, language: str | None) -> list[str]:
@@ -133,9 +135,7 @@ def _add_text(workspace: Workspace, language: str | None) -> list[str]:
     texts = [u.text for u in manifest]
     if any(f.reads == "text" for f in params.features.values()) or 2 * sum(map(bool, texts)) < len(texts):
         return []
-    fitted = fit_preset(
-        "light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {}, is_small(manifest)
-    )
+    fitted = fit_preset("light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {}, manifest)
     with edited(workspace.params) as document:
         for name, feature in fitted.features.items():
             add_entry(document["features"], name, feature)
@@ -143,5 +143,5 @@ def _add_text(workspace: Workspace, language: str | None) -> list[str]:
             own = add_entry(document["runs"], name, run)
             own["streams"] = one_line(run["streams"] | dict(own["streams"]))
             if isinstance(own.get("window"), dict):
-                own["window"] = one_line(run["window"] | dict(own["window"]))
+                own["window"] = one_line(run.get("window", {}) | dict(own["window"]))
     return [f"Added the features {', '.join(fitted.features)} to params.yaml, for the runs {', '.join(fitted.runs)}."]

@@ -1,12 +1,11 @@
 """Finding a trial's results wherever they are, and training it only if they are nowhere."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sentifuse.files import link, read_json
+from sentifuse.files import link, read_json, remove
 from sentifuse.fusion.settings import Disturbance
 from sentifuse.report.results import TRIAL_FILES, TrialResult
 from sentifuse.workspace.params import Variant
@@ -71,8 +70,7 @@ def replacing(workspace: Workspace, folder: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=workspace.trials, prefix=".") as scratch:
         yield (made := Path(scratch))
         if folder.parent != workspace.trials:  # there the folder holds this very trial, which another may be reading
-            for name in reversed(TRIAL_FILES):
-                (folder / name).unlink(missing_ok=True)
-            shutil.rmtree(folder / "model", ignore_errors=True)
+            for name in (*reversed(TRIAL_FILES), "model"):
+                remove(folder / name)
         for file in sorted(made.rglob("*.*"), key=lambda file: (file.name == "trial.json", file.suffix == ".json")):
             link(file, folder / file.relative_to(made))

@@ -1,7 +1,6 @@
 """Looking after a workspace's features: listing, verifying, and freeing what it no longer uses."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.shards import Shard, assign
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import link
+from sentifuse.files import link, remove
 from sentifuse.pipeline.settings import CheckSettings
 from sentifuse.workspace.adapters import as_requested, stored_adapter
 from sentifuse.workspace.freshness import current_request, current_store
@@ -117,7 +116,7 @@ def collect(workspace: Workspace, garbage: Garbage) -> None:
     for path in garbage.unused:
         pool = next((folder for folder in (path, path.parent) if folder.parent == workspace.pools), None)
         with locked(pool) if pool else nullcontext():
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            remove(path)
     if not garbage.to_rewrite:
         return
     wanted = keys_by_recipe(_requests(workspace, read_params(workspace.params)).values())
@@ -129,7 +128,7 @@ def collect(workspace: Workspace, garbage: Garbage) -> None:
 
     with Repo(str(workspace.root)) as repo:
         # DVC remembers what each stage made before, and would check the old shards out again.
-        shutil.rmtree(repo.stage_cache.cache_dir, ignore_errors=True)
+        remove(Path(repo.stage_cache.cache_dir))
         for name in garbage.to_rewrite:
             repo.commit(f"extract@{name}", force=True)
 

@@ -191,7 +191,7 @@ def test_a_workbooks_times_are_read_too(tmp_path):
     assert (u.start, u.end) == (62.5, 3600)
 
 
-@pytest.mark.parametrize("times", ["5,4", "5,", "-1,3", "1:75,200"])
+@pytest.mark.parametrize("times", ["5,4", "5,", "1:75,200"])
 def test_times_that_are_no_stretch_are_named_and_can_be_ignored(saved, times):
     path = saved(f"file,start,end,label\na.wav,{times},1\n")
     with pytest.raises(SentifuseError, match="line 2: '"):

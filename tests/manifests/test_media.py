@@ -1,7 +1,7 @@
 import pytest
 
 from sentifuse.errors import SentifuseError
-from sentifuse.manifests.media import Clip, MediaFolder
+from sentifuse.manifests.media import Clip, ListedFolder, MediaFolder
 from sentifuse.manifests.utterances import Utterance
 
 
@@ -58,3 +58,29 @@ def test_times_cut_a_recording_but_not_a_file_of_the_utterances_own(tmp_path):
 def test_a_recording_is_not_given_whole_to_each_of_its_turns(tmp_path):
     (tmp_path / "talk.wav").touch()
     assert MediaFolder(tmp_path).find_all([Utterance("talk", turn, "train") for turn in "12"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("file", "utterance"),
+    [
+        ("IMG_1.MOV", {"media": "IMG_1"}),
+        ("Day/Jose\u0301.wav", {"media": "day/Jos\u00e9.wav"}),
+        ("Jos\u00e9/2.wav", {"dialogue": "Jose\u0301"}),
+        ("v/part_2.wav", {"turn": "part_2.wav"}),
+        ("Ses01_F000.wav", {"turn": "Ses01_F000"}),
+        ("u7.wav", {"name": "u7"}),
+    ],
+)
+def test_a_clip_is_found_by_the_name_that_the_table_has(tmp_path, file, utterance):
+    (path := tmp_path / file).parent.mkdir(exist_ok=True)
+    path.touch()
+    rows = [Utterance(**{"dialogue": "v", "turn": "2", "split": "train"} | utterance)]
+    for folder in (MediaFolder(tmp_path), ListedFolder(tmp_path, [path])):
+        assert list(folder.find_all(rows).values()) == [Clip(path)]
+
+
+def test_dialogues_that_are_named_like_splits_are_each_looked_for_once(tmp_path, monkeypatch):
+    names, calls, find_in = [f"train_{n:04}" for n in range(100)], [], MediaFolder._find_in
+    monkeypatch.setattr(MediaFolder, "_find_in", lambda *arguments: calls.append(1) or find_in(*arguments))
+    folder = ListedFolder(tmp_path, [tmp_path / name / "1.wav" for name in names])
+    assert (len(folder.find_all(Utterance(name, "1", "train") for name in names[:50])), len(calls)) == (50, 2)

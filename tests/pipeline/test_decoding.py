@@ -114,12 +114,14 @@ def test_a_stretch_of_a_film_is_the_frames_at_those_times(tmp_path):
     assert [f.mean() for f in read_frames(Clip(path, 6, 7.4), 2, 32)] == pytest.approx([120, 130, 140], abs=2)
 
 
-def test_a_recording_may_pass_the_limit_but_its_times_may_not_pass_its_end(tmp_path, monkeypatch):
+def test_a_recording_may_pass_the_limit_and_a_cut_is_clamped_to_it(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_SECONDS", 3)
     path = write_clip(tmp_path / "a.wav", tone(6))
-    assert len(read_audio([Clip(path, 4, 6.2)], 16_000)) == 32_000
+    assert [len(read_audio([Clip(path, *times)], 16_000)) for times in ((5, 7.5), (-0.4, 1))] == [16_000] * 2
+    with pytest.raises(Unreadable, match="no stretch"):
+        read_audio([Clip(path, 2, 2)], 16_000)
     with pytest.raises(Unreadable, match=r"over after 6\.0 s"):
-        read_audio([Clip(path, 5, 7.5)], 16_000)
+        read_audio([Clip(path, 6.5, 7.5)], 16_000)
 
 
 def test_a_chosen_channel_is_heard_alone(tmp_path):

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -76,3 +77,10 @@ def test_the_face_on_the_side_that_is_asked_for_is_not_missed_between_whole_sear
     monkeypatch.setattr(encoder, "settings", replace(encoder.settings, search_every=60))
     path = write_clip(tmp_path / "a.mp4", frames=[faces_at(0)] * 2 + [faces_at(0, 400)] * 2)
     assert [crop is not None for crop in encoder.read([Clip(path, side="right")])] == [False, False, True, True]
+
+
+def test_faces_are_found_where_opencv_can_open_no_file_by_its_name(monkeypatch):
+    """As on Windows, under a path that is not ASCII."""
+    classifier = cv2.CascadeClassifier
+    monkeypatch.setattr(cv2, "CascadeClassifier", lambda *_: classifier())
+    assert len(FaceFinder(32)(face_image())) == 1

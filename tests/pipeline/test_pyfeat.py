@@ -4,7 +4,9 @@
 """
 
 import json
+from importlib.util import find_spec
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -12,10 +14,13 @@ from safetensors.torch import save_file
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.media import Clip
+from sentifuse.pipeline.pyfeat_import import import_pyfeat, pyfeat_fault
 from sentifuse.pipeline.settings import PyFeatSettings, Unreadable
 from tests.media import face_image, write_clip
 
-feat = pytest.importorskip("feat", reason="run by `make test-pyfeat`")
+if not find_spec("feat"):
+    pytest.skip("run by `make test-pyfeat`", allow_module_level=True)
+import_pyfeat()
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +35,13 @@ def extractor(tmp_path_factory):
     save_file(weights, folder / "multitask.safetensors", {"config": json.dumps(config)})
     weights = retinaface.RetinaFace(retinaface.RETINAFACE_R34_CFG).state_dict()
     save_file(weights, folder / "retinaface.safetensors")
+
+    def download(repo_id, filename, cache_dir=None):
+        assert cache_dir is None, "the hub's client chooses the place, by HF_HOME"
+        return str(folder / ("retinaface.safetensors" if "retinaface" in repo_id.lower() else "multitask.safetensors"))
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FEAT_MULTITASK_WEIGHTS", str(folder / "multitask.safetensors"))
-        patch.setattr(feat.utils, "hf_hub_download_with_fallback", lambda **_: folder / "retinaface.safetensors")
+        patch.setattr(huggingface_hub, "hf_hub_download", download)
         return PyFeatSettings(pooling=("mean", "sequence"), rate=4).load()
 
 
@@ -67,3 +76,10 @@ def test_one_face_is_followed_and_a_frame_with_none_is_masked(tmp_path, extracto
 def test_another_release_is_not_swapped_in():
     with pytest.raises(SentifuseError, match=r"made with py-feat 0\.1"):
         PyFeatSettings(revision="0.1").load()
+
+
+@pytest.mark.parametrize(("broken", "fault"), [("torchcodec", None), ("torchvision", "libcudart.so.13")])
+def test_a_torchcodec_that_cannot_load_does_no_harm_and_another_fault_is_named(tmp_path, monkeypatch, broken, fault):
+    (tmp_path / f"{broken}.py").write_text("raise OSError('libcudart.so.13: cannot open shared object file')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert fault in pyfeat_fault() if fault else pyfeat_fault() is None

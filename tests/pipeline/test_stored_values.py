@@ -19,9 +19,11 @@ from sentifuse.manifests.media import Clip
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline import settings as kinds
 from sentifuse.pipeline.adapting import adapt
+from sentifuse.pipeline.decoding import survey
 from sentifuse.pipeline.tasks import Job, run_jobs
+from sentifuse.workspace.recordings import Source
 from sentifuse.workspace.requests import Content, clip_content, make_request, recipe_of, text_contents
-from tests.media import DEMO, TINY, save_tiny_bert, save_tiny_speech, tone, write_clip
+from tests.media import DEMO, TINY, save_tiny_bert, save_tiny_speech, tone, write_clip, write_recording
 
 RECORD = Path(__file__).with_name("stored_values.json")
 TEXTS = ["It was good.", "i hated the film", "very " * 40 + "bad"]
@@ -61,6 +63,9 @@ def make_inputs(folder):
     stereo = write_clip(folder / "stereo.wav", np.stack([tone(1, 150, 44_100), tone(1, 320, 44_100)]), rate=44_100)
     (folder / "broken.mp4").write_bytes(b"not a clip")
     clips = [Clip(video), Clip(video, 0.5, 1.5), Clip(video, 1.2, 2.2), Clip(folder / "late.ts", 1.2, 2.2)]
+    write_recording(folder / "gap.mkv", "flac", gap=(0.4, 0.7), seconds=1)
+    write_recording(folder / "tracks.mkv", "flac", tracks=2, seconds=1)
+    clips += [Clip(folder / "gap.mkv"), Clip(folder / "tracks.mkv")]
     return [*clips, Clip(stereo, channel=2), Clip(folder / "broken.mp4")]
 
 
@@ -80,7 +85,7 @@ def stored(name, folder, clips):
         ]
         manifest = Manifest(rows)
         contents = {
-            u.id: clip_content(u, clip.path.name, clip.start is not None, clip, settings.reads)
+            u.id: clip_content(Source(clip, clip.path.name, survey(clip.path)), settings.reads)
             for u, clip in zip(rows, clips, strict=True)
         }
         settings = replace(settings, context=0) if name == "checks" else settings

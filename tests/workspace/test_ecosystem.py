@@ -7,6 +7,7 @@ import pytest
 
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.face_tables import FaceTable
 from sentifuse.manifests.mmsa import MMSAPickle
 from sentifuse.workspace.exporting import export_pickle
 from sentifuse.workspace.importing import import_features
@@ -58,7 +59,7 @@ def test_padding_and_minus_infinity_are_not_taken_for_values(tmp_path, aligned):
 def test_a_pickle_makes_a_workspace_that_a_clone_can_train_in(tmp_path, tiny_bert):
     content = features(aligned=False)
     shell(tmp_path, "sentifuse", "init", "new", "--from-mmsa", dumped(tmp_path / "a.pkl", content), "--dataset", "mosi")
-    driver = Driver(tmp_path / "new")
+    driver = Driver(tmp_path / "new", forks=True)
     assert "-train,0,IT WAS GOOD,2.2,train" in (driver.root / "data/labels.csv").read_text()
     with driver.params() as params:
         del params["features"]["roberta"], params["features"]["bert"]
@@ -120,3 +121,33 @@ def test_openface_tables_give_one_face_and_mask_lost_frames(workspace, tmp_path)
     import_features(paths, folder, None)
     assert workspace.repro("extract").counts == {"openface": (15, 0, 5)}
     np.testing.assert_equal(Store(paths.cache("openface")).read("sequence")["synthetic02/4"], [[2.5], [np.nan], [1]])
+
+
+def test_padding_in_front_a_second_training_split_and_an_empty_string_are_no_trouble(tmp_path):
+    steps = np.float32([[0, 0, 0, 1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 0, 0, 0, 0, 0, 0]])[..., None]
+    part = {"id": ["a_1", "a_2"], "audio": steps, "audio_lengths": [7, 4], "raw_text": [np.str_(""), "b"]}
+    content = {"train": part | {"regression_labels": [1, 2]}, "train_mix": part | {"regression_labels": [0, 0]}}
+    read = MMSAPickle(dumped(tmp_path / "a.pkl", content))
+    assert [own.ravel().tolist() for _, own in read.sequences("audio")] == [[1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4]]
+    assert read.label_table().splitlines()[1:] == ["a,1,,1,train", "a,2,b,2,train"]
+
+
+@pytest.mark.parametrize("columns", [1, 7])
+def test_mults_and_multibenchs_layout_is_read(tmp_path, columns):
+    labels = np.arange(2.0 * columns).reshape(2, 1, columns)
+    content = {"train": {"id": np.array([[b"v", b"2.5", b"4"], [b"v", b"0.0", b"2"]]), "labels": labels}}
+    rows = MMSAPickle(dumped(tmp_path / "a.pkl", content)).label_table().splitlines()[1:]
+    assert rows == ["v,2500,,0.0,train", f"v,0,,{columns:.1f},train"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame, face_id, success, x_0, AU12_r\n1, 0, 1, 500, 1\n1, 1, 1, 100, 3\n2, 0, 1, 500, -nan\n2, 1, 1, 100, 3\n",
+        "FaceRectX,FaceRectWidth,AU12,frame\n500,90,1,0\n100,50,3,0\n100,50,3,1\n500,90,,1\n",
+    ],
+    ids=["OpenFace", "py-feat"],
+)
+def test_the_face_on_the_side_that_is_named_is_taken(saved, text):
+    steps = {side: FaceTable(saved(text)).steps(None, None, side).ravel() for side in ("", "left", "right")}
+    np.testing.assert_equal(steps, {"": [1, np.nan], "left": [3, 3], "right": [1, np.nan]})

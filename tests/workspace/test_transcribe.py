@@ -94,3 +94,26 @@ def test_a_table_is_transcribed_from_the_channel_that_is_named(tmp_path, saved):
     write_clip(tmp_path / "a.wav", np.stack([voice, 0 * voice]))
     notes = transcribe_table(saved("file,label\na.wav,1\n"), tmp_path, {}, TINY, None, "right")
     assert notes[0] == "  a/1 stays empty: it is silent"
+
+
+def test_noise_gets_no_words_and_no_other_byte_of_the_table_changes(tmp_path, saved):
+    write_clip(tmp_path / "hum.wav", tone(3, 100))
+    write_clip(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.05, 48_000).astype(np.float32))
+    write_clip(tmp_path / "quiet.wav", 0.02 * read_audio([Clip(DEMO / "clips/synthetic01/1.mp4")], 16_000))
+    text = "file, text,label,note\r\nhum.wav,,1\r\n\r\nhiss.wav,,1,=A1\r\n"
+    text += 'x.wav,- yeah right ,"1"\r\nquiet.wav,,1, -a b\r\n'
+    notes = transcribe_table(path := saved(text), tmp_path, {}, TINY, "en")
+    assert sorted(notes[:2]) == [f"  {name}/1 stays empty: no speech was heard" for name in ("hiss", "hum")]
+    before, _, after = text.partition("quiet.wav,")
+    written = path.read_bytes().decode()
+    assert (written.startswith(before), written.endswith(after), "book" in written) == (True, True, True)
+
+
+def test_words_that_take_more_tokens_than_fit_are_not_cut_off(monkeypatch):
+    """As in Telugu, where seven words take 158."""
+    rows = demo_rows({"synthetic01": "train"})
+    waves = [read_audio([Clip(DEMO / f"clips/synthetic01/{row['clip_id']}.mp4")], 16_000) for row in rows]
+    monkeypatch.setattr(transcription, "MOST_TOKENS", 16)
+    [heard] = transcription.Transcriber(TINY, "en")([np.concatenate(waves)])
+    assert len(heard.split()) > 16
+    assert shared_words(heard, " ".join(row["text"] for row in rows)) > 0.8

@@ -1,5 +1,6 @@
 import re
 import shutil
+from pathlib import Path
 
 import h5py
 import pytest
@@ -7,7 +8,11 @@ import pytest
 from sentifuse.cache.store import Store
 from sentifuse.files import file_digest
 from sentifuse.pipeline.settings import CheckSettings
+from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.requests import recipe_of
+from sentifuse.workspace.stages import extract, train
+from sentifuse.workspace.upkeep import collect, find_garbage
+from sentifuse.workspace.withdrawal.command import Withdrawal
 
 
 def test_ls_shows_recipes_and_counts(finished):
@@ -57,3 +62,28 @@ def test_a_teammates_newer_format_is_named_and_never_trained_on(workspace):
     workspace.run("dvc", "commit", "--force", "extract@librosa")
     output = workspace.repro("train@mcaf", fails=True).output
     assert f"{newer.name} has format 2, which is newer than this sentifuse. Upgrade" in output
+
+
+def test_where_read_only_files_cannot_be_deleted_or_replaced_as_on_windows(study, monkeypatch):
+    def refusing(change, target_of):
+        def refuse(*paths, **options):
+            if (target := Path(target_of(paths))).is_file() and not target.stat().st_mode & 0o200:
+                refused.append(target)
+                raise PermissionError(13, "Access is denied", str(target))
+            return change(*paths, **options)
+
+        return refuse
+
+    refused, paths = [], Workspace(study.root, study.root)
+    with study.labels() as rows:
+        del rows[-1]
+    study.repro("extract")
+    monkeypatch.chdir(study.root)
+    monkeypatch.setattr(Path, "unlink", refusing(Path.unlink, lambda paths: paths[0]))
+    monkeypatch.setattr(Path, "replace", refusing(Path.replace, lambda paths: paths[1]))
+    extract.run(paths, "words")
+    train.run(paths, "text")
+    collect(paths, find_garbage(paths, rewrite=True))
+    list(Withdrawal(paths, ["Esther"]).carry_out())
+    assert {path.suffix for path in refused} >= {".h5", ".json", ".csv"}
+    assert len(Store(paths.cache("words")).read("mean")) == 14

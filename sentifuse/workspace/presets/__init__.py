@@ -26,18 +26,15 @@ class Fitted:
     left_out: dict[str, str]  # feature or run -> why
 
 
-def is_small(manifest: Manifest) -> bool:
-    return len(manifest.training) < SMALL_BELOW
-
-
 def fit_preset(
-    name: str, corpus: str | None, language: str, lacking: Mapping[str, str], tables: Entries, small: bool
+    name: str, corpus: str | None, language: str, lacking: Mapping[str, str], tables: Entries, manifest: Manifest
 ) -> Fitted:
     """`corpus` may name a section of the preset that changes its runs.
 
     `lacking` says why a kind of content, or an extractor, is not to be had. `tables` join their streams.
     """
-    preset = _load(name)
+    preset, small = _load(name), len(manifest.training) < SMALL_BELOW
+    has_context = any(manifest.context(position, 1) for position in range(len(manifest)))
     replacements = {} if language == "en" else preset["chinese" if language == "zh" else "multilingual"]
     features, names, left_out = {}, {}, {}
     planned = {name: run for name, run in _merge(preset["runs"], preset.get(corpus, {})).items() if run}
@@ -58,6 +55,7 @@ def fit_preset(
 
     runs = {}
     for run_name, run in planned.items():
+        run = {key: value for key, value in run.items() if has_context or key not in ("context", "window")}
         streams = {
             stream: [names[f] + colon + view for f, colon, view in (s.partition(":") for s in listed) if f in names]
             + [table for table, settings in tables.items() if settings["stream"] == stream]

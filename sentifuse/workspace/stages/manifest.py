@@ -68,7 +68,11 @@ def _write_manifests(workspace: Workspace) -> set[Path]:
 
     # All else that the report shows, and DVC would miss: it compares params without their order, and no `about`.
     # Git ignores this, since it would conflict in every merge.
-    shown = [repr((list(params.features), params.runs, params.ablations)), [u.text for u in corpus.manifest]]
+    shown = [
+        repr((list(params.features), params.runs, params.ablations)),
+        [u.text for u in corpus.manifest],
+        *corpus.labels.understood(),
+    ]
     write_file(workspace.manifests / "local" / ".gitignore", "*\n")
     spare = corpus.clips.spare() if corpus.clips else []
     write_file(workspace.manifests / "local" / "report.txt", digest([sentifuse.__version__, shown, spare]))

@@ -2,7 +2,7 @@
 
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import read_json, write_file
+from sentifuse.files import read_json, remove, write_file
 from sentifuse.fusion.settings import CustomHeadSettings, Disturbance
 from sentifuse.report.page import AblationResult, Report
 from sentifuse.report.results import TrialResult
@@ -41,7 +41,7 @@ def run(workspace: Workspace) -> None:
         write_file(workspace.report_mark, corpus.withdrawals.mark)
     tables = {table.split: table for table in report.tables} | ({RANKING: report.ranking} if report.ranking else {})
     for path in (path for name in (*SPLIT_TITLES, RANKING) for path in workspace.report.parent.glob(f"{name}.*")):
-        path.unlink()
+        remove(path)
     for name, table in tables.items():
         write_table(table, workspace.report.with_name(name))
     print(*(as_text(table) for table in (report.tables[0], report.ranking) if table), sep="\n\n")

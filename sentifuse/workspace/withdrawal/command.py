@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentifuse.errors import SentifuseError, suggest
+from sentifuse.files import remove
 from sentifuse.manifests.media import SUFFIXES
 from sentifuse.manifests.utterances import Utterance
 from sentifuse.pipeline.settings import TextSettings
@@ -58,7 +59,7 @@ class Withdrawal:
         clips = list(withdrawn_clips(workspace, self.params, done))
         inside = [path for path in clips if path.parent.resolve().is_relative_to(workspace.root.resolve())]
         for path in inside:
-            path.unlink()
+            remove(path)
             with suppress(OSError):
                 path.parent.rmdir()
         problem = self._write_manifests()
@@ -97,7 +98,7 @@ class Withdrawal:
         if not self.inputs.staying:
             raise SentifuseError("That is the whole corpus. Delete the workspace instead.")
         by_number = any(kind == "dialogue" for kind, _ in self.entries) or self.inputs.renumbering_matters()
-        if labels.name_role([]) == "text" and by_number:
+        if labels.is_numbered and by_number:
             raise SentifuseError(
                 f"The rows of {labels.table.source} are known only by their numbers, and removing some would renumber "
                 "the others. Add a column `id` that holds those numbers, then run this again."

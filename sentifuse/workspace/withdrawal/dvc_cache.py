@@ -1,12 +1,11 @@
 """The copies of our stages' outputs in DVC's cache. `dvc gc` would also take the old versions of a user's own data."""
 
-import shutil
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from ruamel.yaml import YAML, YAMLError
 
-from sentifuse.files import read_json
+from sentifuse.files import read_json, remove
 from sentifuse.workspace.paths import OUTPUTS, Workspace
 from sentifuse.workspace.recorded import EVERY_COMMIT, git
 
@@ -40,9 +39,9 @@ class DvcCache:
     def remove(self, objects: Iterable[Path]) -> None:
         # The lists of files go last, so that an interrupted removal still finds the files.
         for path in sorted(objects, key=lambda path: path.suffix == ".dir"):
-            path.unlink(missing_ok=True)
+            remove(path)
         if not self.is_shared:
-            shutil.rmtree(self._run_cache, ignore_errors=True)
+            remove(self._run_cache)
 
     def _objects(self, outputs: Iterable[tuple[str, str]]) -> dict[Path, str]:
         found = {}

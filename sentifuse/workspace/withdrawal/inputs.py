@@ -8,9 +8,10 @@ from pathlib import Path
 
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.files import write_file
-from sentifuse.manifests.feature_tables import read_rows_by_id
-from sentifuse.manifests.grouping import GROUPS_FILE, format_groups, read_groups
-from sentifuse.manifests.ids import natural_key
+from sentifuse.manifests.editor import remove_rows
+from sentifuse.manifests.feature_tables import TableKeys, open_feature_table
+from sentifuse.manifests.grouping import GROUPS_FILE, format_groups, own_name, read_groups
+from sentifuse.manifests.ids import NaturalKey, natural_key
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.media import MediaFolder
 from sentifuse.manifests.tables import WORKBOOKS, Row, Table, is_delimited
@@ -56,28 +57,44 @@ class Inputs:
 
     def remove(self) -> None:
         """The label table goes last: until then, an interrupted removal can still tell whose rows are whose."""
+        tables = list({found[1].path: found for found in self._feature_tables()}.values())  # each file once
         if self.gone:
             clips = self.clip_names(self.gone) - self.clip_names(self.staying)
-            more = [*(entry("utterance", u.id) for u in self.gone), *(entry("clip", name) for name in clips)]
+            names = {u.id for u in self.gone} | {
+                joined[u.id] for *_, joined in tables for u in self.gone if u.id in joined
+            }
+            more = [*(entry("utterance", name) for name in names), *(entry("clip", name) for name in clips)]
             self.withdrawals = self.withdrawals.add(self.workspace, more)
-        staying = {natural_key(u.id) for u in self.staying}
+        ids = {natural_key(u.id) for u in self.staying}
 
-        def is_gone(id_: str) -> bool:
+        def is_gone(id_: str, staying: Collection[NaturalKey] = ids) -> bool:
             listed = self.withdrawals.holds("utterance", id_) or self.withdrawals.holds(
                 "dialogue", id_.rpartition("/")[0]
             )
             return listed and natural_key(id_) not in staying
 
-        for name, feature in self.params.features.items():
-            if isinstance(feature, TableSettings) and not isinstance(feature, ImportedSettings):
-                table, by_id = read_rows_by_id(self.workspace.find(feature.file), self.params.dataset.columns)
-                rows = [row for id_, own in by_id.items() if is_gone(id_) for row in own]
-                self._remove_rows(table, rows, ("features", name, "file"))
+        for feature, table, row_names, joined in tables:
+            others = {natural_key(joined[u.id]) for u in self.staying if u.id in joined}
+            gone = {name for name in set(row_names) if is_gone(name, others)}
+            rows = [row for row, name in zip(table.rows, row_names, strict=True) if name in gone]
+            self._remove_rows(table, rows, ("features", feature, "file"))
         for index in sorted(self.workspace.root.glob(f"data/imported/*/{INDEX_FILE}")):
             self._cut_import(Store(index.parent), is_gone)
         self._remove_groups()
         table = self._with_turns() if self.renumbering_matters() else self.labels.table
         self._remove_rows(table, self._gone_rows, ("dataset", "labels"), anew=table is not self.labels.table)
+
+    def _feature_tables(self) -> Iterator[tuple[str, Table, list[str], dict[str, str]]]:
+        """For each: its feature, the table, its rows' names, and the name of each utterance that it has."""
+        for name, feature in self.params.features.items():
+            if isinstance(feature, TableSettings) and not isinstance(feature, ImportedSettings):
+                table, rows = open_feature_table(self.workspace.find(feature.file), self.params.dataset.columns)
+                keys, kept = TableKeys(table, self.params.dataset.columns), []
+                for row in rows:
+                    keys.note(row)
+                    kept.append(row if table.path.suffix.lower() in WORKBOOKS else Row(row.line, []))
+                key, joined = keys.join(self.labels.utterances)
+                yield name, replace(table, rows=kept), key.names, joined
 
     def _with_turns(self) -> Table:
         """The label table with each row's turn written down, so that none is renumbered."""
@@ -97,7 +114,7 @@ class Inputs:
         lines, mode = {row.line for row in rows}, path.stat().st_mode
         self.changed.append(table.path)
         if not anew and path.suffix.lower() not in WORKBOOKS:
-            write_file(path, b"".join(_lines_without(path.read_bytes(), table, lines)), mode)
+            remove_rows(table, lines)
             return
         text = replace(table, rows=[row for row in table.rows if row.line not in lines]).as_csv()
         if is_delimited(path):
@@ -123,16 +140,7 @@ class Inputs:
     def _remove_groups(self) -> None:
         role = self.labels.name_role(self.params.dataset.group_by or ())
         groups = read_groups(path := self.labels.table.path.with_name(GROUPS_FILE), role)
-        theirs, others = ({getattr(u, role) or u.dialogue for u in rows} for rows in (self.gone, self.staying))
+        theirs, others = ({own_name(u, role) for u in rows} for rows in (self.gone, self.staying))
         kept = {n: g for n, g in groups.items() if n in others or not (n in theirs or self.withdrawals.holds(role, n))}
         if kept != groups:
             write_file(path, format_groups(role, kept))
-
-
-def _lines_without(content: bytes, table: Table, starts: set[int]) -> Iterator[bytes]:
-    """All other lines stay byte for byte, so that git merges them cleanly. A row may span lines."""
-    rows, keep = {row.line for row in table.rows}, True
-    for number, line in enumerate(content.splitlines(keepends=True), start=1):
-        keep = number not in starts if number in rows else keep
-        if keep:
-            yield line

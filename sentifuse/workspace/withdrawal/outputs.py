@@ -4,7 +4,6 @@ An old row can't be traced to its speaker, since its key is a hash. So only the 
 Outputs carry the mark of the withdrawals that they were made after, and one with today's mark is left alone.
 """
 
-import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.shards import DamagedFile, Shard
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import file_digest, link, read_json
+from sentifuse.files import file_digest, link, read_json, remove
 from sentifuse.pipeline.settings import CheckSettings
 from sentifuse.workspace.adapters import ADAPTER_FILE, as_requested
 from sentifuse.workspace.corpus import Corpus
@@ -62,8 +61,7 @@ def remove_from_outputs(workspace: Workspace, params: Params) -> None:
     _cut_pools(workspace, wanted, requests.values(), stores)
 
     for path in (*unmarked, *workspace.trials.glob(".*"), workspace.root / "dvc_plots"):
-        if path.exists():
-            shutil.rmtree(path)
+        remove(path)
     for store in (store for store in stores if store.name in requests):
         _publish_what_is_left(workspace, store, requests[store.name])
     dvc.remove(old_objects)
@@ -88,7 +86,7 @@ def _save_to_pool(
         with suppress(DamagedFile):
             if (recipe := Shard(named).recipe).id in wanted:
                 link(named, workspace.pools / recipe.id / name)
-        named.unlink()
+        remove(named)
 
 
 def _cut_pools(
@@ -99,13 +97,13 @@ def _cut_pools(
     for folder in sorted(filter(Path.is_dir, workspace.pools.glob("*"))):
         with locked(folder):
             if folder.name not in wanted and folder.name not in adapters:
-                shutil.rmtree(folder)
+                remove(folder)
                 continue
             intact, damaged = open_shards(path for path in folder.glob("*.h5") if path.name not in clean)
             for shard in intact:
                 shard.cut_to(wanted.get(folder.name, set()))
             for path in (*damaged, *folder.glob(".*.tmp")):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                remove(path)
 
 
 def _publish_what_is_left(workspace: Workspace, folder: Path, request: Index) -> None:

@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 
 from sentifuse.files import digest, write_file
 from sentifuse.manifests.ids import natural_key
-from sentifuse.manifests.tables import format_csv, read_table
+from sentifuse.manifests.reader import read_table
+from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Utterance
 from sentifuse.workspace.paths import Workspace
 

@@ -1,0 +1,73 @@
+"""From the file that an utterance names to what it hears and sees. That depends on what the file holds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sentifuse.files import read_json, write_json
+from sentifuse.manifests.media import Clip, MediaFolder, Survey
+from sentifuse.manifests.utterances import Utterance
+from sentifuse.pipeline.fixes import clip_reader_version
+from sentifuse.workspace.stamps import hash_files
+
+SAME_LENGTH_SECONDS = 0.15  # an encoder pads a clip by a frame or two
+
+Files = Mapping[Path, tuple[str, Survey]]  # each one's hash, and what it holds
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    clip: Clip
+    hash: str
+    survey: Survey
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    video: Source
+    audio: Source  # the same, unless the video is mute and has a sound file beside it
+
+    def of(self, reads: str) -> Source:
+        return self.audio if reads == "audio" else self.video
+
+
+def find_recordings(
+    folder: MediaFolder, utterances: Sequence[Utterance], describe: Callable[[Collection[Path]], Files]
+) -> dict[str, Recording]:
+    """By id, for the utterances that have one."""
+    videos = _sources(folder.find_all(utterances), describe)
+    mute = {id_: source.clip for id_, source in videos.items() if source.survey.mute}
+    beside = {id_: replace(clip, path=path) for id_, clip in mute.items() if (path := folder.sound_beside(clip.path))}
+    sounds = _sources(beside, describe)
+    return {id_: Recording(source, sounds.get(id_, source)) for id_, source in videos.items()}
+
+
+def _sources(clips: Mapping[str, Clip], describe: Callable[[Collection[Path]], Files]) -> dict[str, Source]:
+    """A file that serves one stretch of time, and is as long as that, was cut already: the times are its source's."""
+    stretches = defaultdict(set)
+    for clip in clips.values():
+        stretches[clip.path].add((clip.start, clip.end))
+    files, sources = describe(stretches), {}
+    for id_, clip in clips.items():
+        content, survey = files[clip.path]
+        if len(stretches[clip.path]) == 1 and clip.start is not None and clip.end is not None:
+            is_as_long = abs(survey.seconds - (clip.end - clip.start)) <= SAME_LENGTH_SECONDS
+            if is_as_long and clip.end > survey.seconds + SAME_LENGTH_SECONDS:
+                clip = replace(clip, start=None, end=None)
+        sources[id_] = Source(clip, content, survey)
+    return sources
+
+
+def describe_files(memos: Path, paths: Collection[Path]) -> Files:
+    """`memos` is a folder that remembers what was found, so that only new and changed files are read."""
+    hashes, memo = hash_files(paths, memos / "hashes.json"), memos / "surveys.json"
+    known = (read_json(memo) if memo.exists() else {}).get(clip_reader_version(), {})
+    if new := {content: path for path, content in hashes.items() if content not in known}:
+        from sentifuse.pipeline.decoding import survey  # here, since a clone with no clips needs no decoder
+
+        with ThreadPoolExecutor() as threads:
+            known |= zip(new, map(str, threads.map(survey, new.values())), strict=True)
+        write_json(memo, {clip_reader_version(): known})
+    return {path: (content, Survey.parse(known[content])) for path, content in hashes.items()}
