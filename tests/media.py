@@ -79,7 +79,7 @@ def save_tiny_bert(folder, seed=0):
     vocabulary = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
     config = transformers.BertConfig(vocab_size=len(vocabulary), max_position_embeddings=32, **TINY)
     transformers.BertModel(config).save_pretrained(folder)
-    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    transformers.BertTokenizer(vocab=vocabulary, do_lower_case=True).save_pretrained(folder)
     return str(folder)
 
 

@@ -5,6 +5,7 @@ directly or through other rows, are one group.
 """
 
 import posixpath
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -42,8 +43,8 @@ def tie_values(utterances: Sequence[Utterance], tie: Tie) -> list[Hashable]:
 
 
 def own_name(utterance: Utterance, role: str) -> str:
-    """Without leading zeros, so that no split is drawn anew when a spreadsheet strips them."""
-    return without_zeros(getattr(utterance, role) or utterance.dialogue)
+    """In one form, so that no split is drawn anew when a spreadsheet strips leading zeros."""
+    return without_zeros(unicodedata.normalize("NFC", getattr(utterance, role) or utterance.dialogue))
 
 
 class Groups:

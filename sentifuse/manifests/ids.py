@@ -14,7 +14,8 @@ MMSA_SEPARATOR = "$_$"  # between dialogue and turn, in that toolkit's ids
 
 
 def natural_key(name: str) -> NaturalKey:
-    """Sorts 2 before 10. Equal for 0007 and 7, which a spreadsheet turns one into the other."""
+    """Sorts 2 before 10. Equal in any Unicode form, and for 0007 and 7, as a spreadsheet makes of it."""
+    name = unicodedata.normalize("NFC", name)
     return tuple(int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,1000})", name)))
 
 
@@ -45,5 +46,5 @@ def match_names(wanted: Collection[str], offered: Collection[str], place: Path) 
 def _by_key(names: Iterable[str]) -> dict[NaturalKey, list[str]]:
     groups = defaultdict(list)
     for name in names:
-        groups[natural_key(unicodedata.normalize("NFC", name))].append(name)
+        groups[natural_key(name)].append(name)
     return groups

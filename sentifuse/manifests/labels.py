@@ -59,7 +59,7 @@ def _group_by_of_workspace(labels: Path) -> list[Tie] | None:
     from ruamel.yaml import YAML  # here, since a bare GPU machine may lack it
 
     for params in filter(Path.is_file, (folder / "params.yaml" for folder in labels.parents)):
-        match YAML(typ="safe").load(params):
+        match YAML(typ="safe", pure=True).load(params):
             case {"dataset": {"labels": str(name), "group_by": ties}} if (params.parent / name).resolve() == labels:
                 return ties if isinstance(ties, list | None) else [ties]
     return None
@@ -312,7 +312,7 @@ class LabelTable:
             return None, None
         roles = ("start", "end" if "end" in self.roles else "duration")
         start, end = (self.table.seconds(row, self.roles[role]) for role in roles)
-        if math.isnan(start) and (math.isnan(end) or "duration" in roles):
+        if math.isnan(start) and math.isnan(end):
             return None, None
         end = round(start + end, 6) if "duration" in roles else end
         if not -LATEST_SECONDS < start <= end < LATEST_SECONDS:

@@ -23,7 +23,7 @@ def edited(params_file: Path) -> Iterator[Any]:
     document = yaml.load(params_file)
     yield document
     yaml.dump(document, text)
-    parse_params(YAML(typ="safe").load(text.getvalue()))
+    parse_params(YAML(typ="safe", pure=True).load(text.getvalue()))
     write_file(params_file, text.getvalue())
 
 

@@ -111,7 +111,7 @@ def init_workspace(
     protocol = "mosi" if -3 <= min(values) < 0 < max(values) <= 3 else "plain"
     settings |= ({"columns": columns} if columns else {}) | {"protocol": protocol} | known
     params = render_params(settings, fitted.features, fitted.runs)
-    parse_params(YAML(typ="safe").load(params))
+    parse_params(YAML(typ="safe", pure=True).load(params))
 
     write_workspace(folder, params, copies, ignored)
     if media is not None:

@@ -70,7 +70,7 @@ class Params:
 
 def read_params(path: Path) -> Params:
     try:
-        return parse_params(YAML(typ="safe").load(path))
+        return parse_params(YAML(typ="safe", pure=True).load(path))
     except YAMLError as error:
         raise SentifuseError(f"{path.name} is not valid YAML. Correct it where this says:\n{error}") from None
     except SentifuseError as error:

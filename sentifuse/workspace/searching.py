@@ -35,7 +35,10 @@ def search_run(
     The first trial is the run as it is. Each score is remembered, so a longer search goes on from a shorter one.
     """
     params = (planner := Planner(workspace)).params
-    run, written = lookup(params.runs, name, "The run"), YAML(typ="safe").load(workspace.params)["runs"][name]
+    run, written = (
+        lookup(params.runs, name, "The run"),
+        YAML(typ="safe", pure=True).load(workspace.params)["runs"][name],
+    )
     if isinstance(run.model, RidgeSettings) and not ranges:
         raise SentifuseError(f"{name} is a ridge head, which chooses its own penalty. Name what to search with --vary.")
     usual = USUAL + USUAL_FOR_NETWORKS * isinstance(run.model, NetworkSettings)
@@ -84,7 +87,7 @@ def _parse_range(option: str) -> tuple[str, BaseDistribution]:
     """`key=low:high`, on a log scale where it spans over a factor of five, or `key=a,b,c`."""
     key, _, text = option.partition("=")
     try:
-        values = YAML(typ="safe").load(f"[{text if ',' in text else text.replace(':', ', ')}]")
+        values = YAML(typ="safe", pure=True).load(f"[{text if ',' in text else text.replace(':', ', ')}]")
     except YAMLError:
         values = []
     if key in FIXED or len(values) < 2 or any(isinstance(value, dict | list) for value in values):

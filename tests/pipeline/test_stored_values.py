@@ -12,8 +12,8 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-import torch
 import transformers
+from safetensors.numpy import load_file, save_file
 
 from sentifuse.manifests.media import Clip
 from sentifuse.manifests.utterances import Manifest, Utterance
@@ -47,11 +47,13 @@ def make_inputs(folder):
     transformers.ViTModel(transformers.ViTConfig(image_size=32, patch_size=8, **TINY)).save_pretrained(folder / "vit")
     (folder / "vit/preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.2] * 3}))
     for name in ("bert", "wav2vec2", "vit"):
-        no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0} if name == "bert" else {}
-        model, rng = transformers.AutoModel.from_pretrained(folder / name, **no_dropout), np.random.RandomState(0)
-        for weights in model.parameters():
-            weights.data = torch.tensor(rng.normal(weights.ndim == 1, 0.2, weights.shape), dtype=torch.float32)
-        model.save_pretrained(folder / name)
+        config, rng = json.loads((folder / name / "config.json").read_text()), np.random.RandomState(0)
+        config |= {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+        (folder / name / "config.json").write_text(json.dumps(config))
+        saved = sorted(load_file(path := folder / name / "model.safetensors").items())
+        save_file(
+            {key: rng.normal(x.ndim == 1, 0.2, x.shape).astype(np.float32) for key, x in saved}, path, {"format": "pt"}
+        )
 
     video = DEMO / "clips/synthetic19/4.mp4"
     with av.open(str(video)) as source, av.open(str(folder / "late.ts"), "w") as target:  # its clock starts at 3 s

@@ -77,7 +77,7 @@ def fit_preset(
 
 
 def _load(name: str) -> dict[str | None, Any]:
-    preset: dict[str | None, Any] = YAML(typ="safe").load((files(__name__) / f"{name}.yaml").read_bytes())
+    preset: dict[str | None, Any] = YAML(typ="safe", pure=True).load((files(__name__) / f"{name}.yaml").read_bytes())
     return _merge(_load(preset["extends"]), preset) if "extends" in preset else preset
 
 

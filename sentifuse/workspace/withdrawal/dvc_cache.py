@@ -57,7 +57,7 @@ def _outputs(records: Iterable[bytes]) -> Iterator[tuple[str, str]]:
     """The path and hash of our outputs in each dvc.lock, or record of one stage's run."""
     for content in records:
         try:
-            record = YAML(typ="safe").load(content) or {}
+            record = YAML(typ="safe", pure=True).load(content) or {}
         except YAMLError:  # as with a merge's conflict marks
             continue
         for stage in record.get("stages", {"": record}).values():
