@@ -1,5 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# The test environments are compiled as their modules are first imported, which must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-pyfeat test-versions
 
@@ -34,9 +36,10 @@ test-versions-%:
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: pyproject.toml constraints.txt
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	touch .venv/installed $@
 
 .venv-pyfeat/installed: pyproject.toml
 	test -x .venv-pyfeat/bin/pip || $(PYTHON) -m venv .venv-pyfeat

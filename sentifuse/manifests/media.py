@@ -84,12 +84,8 @@ class MediaFolder:
         return found
 
     def sound_beside(self, video: Path) -> Path | None:
-        sounds = [
-            p
-            for p in self._entries_by_name(video.parent).get(_plain(video.stem), ())
-            if p.suffix.lower() in AUDIO_SUFFIXES
-        ]
-        return next(iter(sounds), None)
+        alike = self._entries_by_name(video.parent).get(_plain(video.stem), ())
+        return next((path for path in alike if path.suffix.lower() in AUDIO_SUFFIXES), None)
 
     def _named(self, name: str) -> Path | None:
         """The file that a cell names, with or without its suffix, or else in another letter case or Unicode form."""
@@ -97,9 +93,7 @@ class MediaFolder:
         exact = (self.root / (name + suffix) for suffix in ("", *self.suffixes))
         if found := next(filter(self._is_file, exact), None):
             return found
-        place = Path(name).anchor and Path(Path(name).anchor)
-        path = place or self.root
-        *folders, file = Path(name).parts[1 if place else 0 :] or [""]
+        path, (*folders, file) = self.root, Path(name).parts or ("",)  # a whole path's first part replaces the root
         for folder in folders:
             alike = filter(self._is_folder, self._entries_by_name(path).get(_plain(folder), ()))
             path = path / folder if self._is_folder(path / folder) else next(alike, path / folder)

@@ -63,10 +63,8 @@ def init_workspace(
     `given` holds further keys of params.yaml's `dataset`. `missing` holds the codes that stand for no label,
     and `splits` the split that each cell of the split column means.
     """
-    paths, known = (
-        _label_files([labels] if isinstance(labels, Path) else labels),
-        BENCHMARKS.get(dataset, {}) | dict(given or {}),
-    )
+    paths = _label_files([labels] if isinstance(labels, Path) else labels)
+    known = BENCHMARKS.get(dataset, {}) | dict(given or {})
     table, settled = _read(paths, dict(columns or {}), known.get("range"), missing, splits or {})
     columns = dict(table.chosen)
     manifest, groups, about_splits = _split(table, known, has_recordings=bool(media or tables or imports))
@@ -103,9 +101,8 @@ def init_workspace(
         inside = media.resolve().is_relative_to(folder.resolve())
         # A path from the workspace stays right when a folder that holds both is moved or copied.
         near = not media.is_absolute() or media.resolve().is_relative_to(folder.resolve().parent)
-        settings["media"] = Path(
-            os.path.relpath(media.resolve(), folder.resolve()) if near else media.resolve()
-        ).as_posix()
+        place = Path(os.path.relpath(media.resolve(), folder.resolve())) if near else media.resolve()
+        settings["media"] = place.as_posix()
         ignored += [f"*{suffix}" for lower in SUFFIXES for suffix in (lower, lower.upper())] if inside else []
     values = [u.label for u in manifest if u.label is not None]
     protocol = "mosi" if -3 <= min(values) < 0 < max(values) <= 3 else "plain"
@@ -197,9 +194,7 @@ def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tu
     notes = [f"{len(manifest)} utterances in {len({u.dialogue for u in manifest})} dialogues."]
     if splitter.shares:
         names = {"dialogue": "dialogue" if "dialogue" in table.roles else "file", "text": "sentence"}
-        names |= (
-            {"speaker": f"speaker ({table.table.titles[table.roles['speaker']]})"} if "speaker" in table.roles else {}
-        )
+        names |= {"speaker": f"speaker ({table.title('speaker')})"} if "speaker" in table.roles else {}
         sizes = ", ".join(f"{sum(u.split == split for u in manifest)} {split}" for split in SPLITS)
         what = "the splits" if "test" in splitter.shares else "a validation split from the training rows"
         notes.append(f"Drew {what}, by {' and '.join(names.get(tie, tie) for tie in ties) or 'row'}: {sizes}.")
