@@ -20,6 +20,7 @@ from sentifuse.workspace.predicting import Predictor
 from sentifuse.workspace.stages import train
 from tests.media import tone, write_clip
 from tests.workspace.study import features, table
+from tests.workspace.test_history import reorder_the_variants
 
 COMMANDS = [("train", "all"), ("search", "all", "--trials", 1), ("store", "export", "out.pkl"), ("stage", "report")]
 
@@ -155,3 +156,14 @@ def test_a_run_hears_the_channel_that_it_was_trained_on(study, monkeypatch):
     with study.params() as params:
         params["dataset"]["channel"] = "left"
     assert Predictor("runs/all")("../clips/Boris1.wav", "good") == [before]
+
+
+def test_an_edited_about_and_a_new_order_of_variants_reach_the_report(study):
+    with study.params() as params:
+        params["ablations"]["context"]["about"] = "Written again."
+    assert study.repro().stages == {"plan", "report"}
+    assert "Written again." in (study.root / "reports/index.html").read_text()
+    reorder_the_variants(study, None)
+    assert "context: 0 trained" in study.repro().output
+    page = (study.root / "reports/index.html").read_text()
+    assert page.index("one turn") < page.index("no context")

@@ -1,9 +1,10 @@
 """`sentifuse withdraw`: whom the names mean, removing them, and saying what remains."""
 
+import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 from sentifuse.errors import SentifuseError, suggest
@@ -112,7 +113,8 @@ class Withdrawal:
         """Returns why the corpus can no longer be trained on, if so. The old manifests go even then."""
         self.workspace.stamps.unlink(missing_ok=True)
         try:
-            manifest.run(self.workspace)
+            with redirect_stdout(io.StringIO()):  # what it would say of their clips is said here in full
+                manifest.run(self.workspace)
         except SentifuseError as error:
             for path in self.workspace.requests.glob("*.json"):
                 path.unlink()
@@ -135,11 +137,11 @@ class Withdrawal:
 
     def _elsewhere(self) -> Iterator[str]:
         workspace, dvc = self.workspace, DvcCache(self.workspace)
-        if commits := len(git(workspace, "rev-list", "--all", "--", ".").split()):
+        if git(workspace, "rev-list", "--all", "--max-count=1", "--", "."):
             remotes = ", ".join(git(workspace, "remote").decode().split())
             also = f", also on the git remote {remotes}" if remotes else ""
             yield (
-                f"  Git's history{also}: any of its {commits} commits may hold their ids, transcripts and labels. "
+                f"  Git's history{also}: the earlier commits hold their ids, transcripts and labels. "
                 "Only rewriting it removes them, as with git-filter-repo."
             )
         else:
