@@ -38,7 +38,9 @@ class Transcriber:
         import silero_vad  # here, since importing it sets torch to one thread
 
         torch.set_num_threads(threads)
-        self._find_speech = partial(silero_vad.get_speech_timestamps, model=silero_vad.load_silero_vad(), **SPEECH)
+        self._find_speech = partial(
+            silero_vad.get_speech_timestamps, model=silero_vad.load_silero_vad(onnx=True), **SPEECH
+        )
 
     def read(self, clip: Clip) -> Array:
         """Whisper makes up words for silence and noise, so it is given neither."""

@@ -161,7 +161,7 @@ def test_a_run_hears_the_channel_that_it_was_trained_on(study, monkeypatch):
 def test_an_edited_about_and_a_new_order_of_variants_reach_the_report(study):
     with study.params() as params:
         params["ablations"]["context"]["about"] = "Written again."
-    assert study.repro().stages == {"plan", "report"}
+    assert "context: 0 trained" in study.repro().output
     assert "Written again." in (study.root / "reports/index.html").read_text()
     reorder_the_variants(study, None)
     assert "context: 0 trained" in study.repro().output
