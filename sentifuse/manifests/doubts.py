@@ -14,6 +14,7 @@ from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.media import without_media_suffix
 from sentifuse.manifests.splits import split_called
 from sentifuse.manifests.tables import is_time
+from sentifuse.manifests.utterances import Utterance
 
 MISSING_CODES = {sign * code for sign in (1, -1) for code in (9, 77, 88, 98, 99, 777, 888, 998, 999, 9999, 99999)}
 FEWEST_LABELS = 5  # beside such a code, for it to stand out from them
@@ -92,24 +93,29 @@ def _turns_without_dialogue(labels: LabelTable) -> Iterator[Doubt]:
 
 
 def _files_taken_whole(labels: LabelTable) -> Iterator[Doubt]:
+    """Rows that differ only in who rated them are one utterance. A slip in a long table is the audit's to list."""
     if {"start", "end"} <= labels.chosen.keys() or labels.chosen.get("start") == "":
         return
     whole = defaultdict(list)
     for u, row in zip(labels.utterances, labels.table.rows, strict=True):
         if u.media and u.start is None:
             whole[u.media, u.channel, u.side].append((u, row))
-    times = [i for i in labels.unused_columns() if all(is_time(row.cells[i]) for row in labels.table.rows)]
-    for (media, *_), pairs in whole.items():
-        # Rows that differ only in who rated them are one utterance.
+
+    def said(u: Utterance) -> str:
+        return u.text or ("" if labels.has_raters else u.turn)
+
+    shared = [pairs for pairs in whole.values() if len({said(u) for u, _ in pairs}) > 1]
+    if 2 * sum(map(len, shared)) > sum(map(len, whole.values())):
+        pairs, rows = shared[0], labels.table.rows
+        times = [i for i in labels.unused_columns() if all(is_time(row.cells[i]) for row in rows)]
         differing = [labels.table.titles[i] for i in times if len({row.cells[i] for _, row in pairs}) > 1]
-        if len({u.text for u, _ in pairs} - {""}) > 1 or len({u.turn for u, _ in pairs if "turn" in labels.roles}) > 1:
-            likely = f" They may be in {', '.join(differing)}." if differing else ""
-            yield Doubt(
-                f"{labels.table.source}, lines {pairs[0][1].line} and {pairs[1][1].line}: both take all of {media}",
-                f"Name the columns of their times with --column start=NAME and --column end=NAME or duration=NAME."
-                f"{likely} To take the file whole each time, give --column start= . {IN_PARAMS}",
-            )
-            return
+        likely = f" They may be in {', '.join(differing)}." if differing else ""
+        (first, one), (_, another), *_ = pairs
+        yield Doubt(
+            f"{labels.table.source}, lines {one.line} and {another.line}: both take all of {first.media}",
+            f"Name the columns of their times with --column start=NAME and --column end=NAME or duration=NAME."
+            f"{likely} To take the file whole each time, give --column start= . {IN_PARAMS}",
+        )
 
 
 def _blank_lines(labels: LabelTable) -> Iterator[Doubt]:

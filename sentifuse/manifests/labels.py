@@ -32,6 +32,7 @@ WORDS = {"negative": -1.0, "neg": -1.0, "neutral": 0.0, "neu": 0.0, "positive": 
 SUMMARY = re.compile(r"((grand )?totals?|sum|mean):?", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|ERROR!|BEZUG!|WERT!)|Err:\d{3}")
 ROUNDED_NUMBER = re.compile(r"\d([.,]\d{1,5})?E\+\d{2,3}")
+RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")
 NO_TEXT = ("nan", "NaN", "<NA>", "#N/A")  # what programs write for a cell with no value
 LATEST_SECONDS = LARGEST_LABEL = 1e15
 LISTED = 20
@@ -146,6 +147,10 @@ class LabelTable:
     def is_numbered(self) -> bool:
         """Whether the rows are known only by their places in the table."""
         return not {"dialogue", "media"} & self.roles.keys()
+
+    @property
+    def has_raters(self) -> bool:
+        return any(name.removesuffix("id").rstrip("_") in RATER_NAMES for name in self.table.header)
 
     def title(self, role: str) -> str:
         return ",".join(self.table.titles[column].strip() for column in self.columns[role])

@@ -7,8 +7,6 @@ from sentifuse.manifests.grouping import Tie
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.splits import Splitter
 
-RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")
-
 
 def choose_ties(labels: LabelTable, has_recordings: bool) -> tuple[list[Tie], list[Tie]]:
     """Those to keep, and those that would leave too few groups to split.
@@ -40,8 +38,7 @@ def _repeats(labels: LabelTable, has_recordings: bool) -> list[Tie]:
     """The tie between the rows of one utterance, where each rater has a row."""
     if "media" in labels.roles:
         return ["clip"] if "dialogue" in labels.roles else []
-    has_raters = any(name.removesuffix("id").rstrip("_") in RATER_NAMES for name in labels.table.header)
-    if "text" not in labels.roles or (has_recordings and not has_raters):
+    if "text" not in labels.roles or (has_recordings and not labels.has_raters):
         return []
     if 2 * max(Counter(u.text for u in labels.utterances).values()) > len(labels.utterances):
         return []  # that is a placeholder, and no sentence

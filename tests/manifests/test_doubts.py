@@ -3,7 +3,8 @@
 import pytest
 
 from sentifuse.errors import SentifuseError
-from sentifuse.manifests.labels import read_labels
+from sentifuse.manifests.doubts import check_reading
+from sentifuse.manifests.labels import LabelTable, read_labels
 from sentifuse.workspace.corpus import Corpus
 from sentifuse.workspace.init import init_workspace
 from sentifuse.workspace.params import read_params
@@ -148,3 +149,16 @@ def test_nan_is_no_transcript(saved):
 def test_another_format_is_named_with_those_that_are_read(saved, name, called):
     with pytest.raises(SentifuseError, match=f"is {called}, not a table. Tables are read as CSV"):
         texts(saved("{}", name))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("dialogue,turn,file,rater,label", lambda n: f"{n // 3},{n},{n // 3}.wav,{n % 3},1"),
+        table("dialogue,file,text,label", lambda n: f"{n},{max(n, 1)}.wav,Line {n},1"),
+    ],
+    ids=["raters", "one slip"],
+)
+def test_some_rows_may_share_a_whole_file(saved, text):
+    check_reading(LabelTable.read([saved(text)], {}), None)
+    assert len(read_labels(saved(text), split_seed=0)) == 12

@@ -60,18 +60,15 @@ class Inputs:
         tables = list({found[1].path: found for found in self._feature_tables()}.values())  # each file once
         if self.gone:
             clips = self.clip_names(self.gone) - self.clip_names(self.staying)
-            names = {u.id for u in self.gone} | {
-                joined[u.id] for *_, joined in tables for u in self.gone if u.id in joined
-            }
+            names = {u.id for u in self.gone}
+            names |= {joined[id_] for *_, joined in tables for id_ in names & joined.keys()}
             more = [*(entry("utterance", name) for name in names), *(entry("clip", name) for name in clips)]
             self.withdrawals = self.withdrawals.add(self.workspace, more)
         ids = {natural_key(u.id) for u in self.staying}
 
         def is_gone(id_: str, staying: Collection[NaturalKey] = ids) -> bool:
-            listed = self.withdrawals.holds("utterance", id_) or self.withdrawals.holds(
-                "dialogue", id_.rpartition("/")[0]
-            )
-            return listed and natural_key(id_) not in staying
+            holds, dialogue = self.withdrawals.holds, id_.rpartition("/")[0]
+            return (holds("utterance", id_) or holds("dialogue", dialogue)) and natural_key(id_) not in staying
 
         for feature, table, row_names, joined in tables:
             others = {natural_key(joined[u.id]) for u in self.staying if u.id in joined}
