@@ -16,6 +16,7 @@ SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
 SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
 SHARES_OF_TRAIN = {"train": 0.85, "valid": 0.15}  # where only the validation split is lacking
 FAIR_PART = 0.45  # of its share, below which a drawn split is too small to be of use
+MANY_GROUPS = 500  # for which any seed is much like the best
 LISTED = 10  # values of a column, in an error
 DRAWS = 200_000  # spent on finding a seed: many seeds for few groups, and few for many, where any will do
 
@@ -71,8 +72,12 @@ class Splitter:
 
     def can_fill_shares(self) -> bool:
         """Whether the groups are small enough for each split to get a fair part of its share."""
-        counts = self._counts(self.best_seed())
-        return all(counts[split] >= FAIR_PART * share * counts.total() for split, share in self.shares.items())
+
+        def is_fair(seed: int) -> bool:
+            counts = self._counts(seed)
+            return all(counts[split] >= FAIR_PART * share * counts.total() for split, share in self.shares.items())
+
+        return (len(self._sizes) > MANY_GROUPS and is_fair(0)) or is_fair(self.best_seed())
 
     @cached_property
     def _sizes(self) -> Counter[str]:

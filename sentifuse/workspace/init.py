@@ -173,7 +173,7 @@ def _read(
     for doubt in (doubt for doubt in list(doubts_about(labels, bounds)) if doubt.evident):
         columns |= doubt.evident
         notes.append(f"{doubt.cause}, and is read so.")
-    labels = LabelTable(table, columns).labelled(bounds)
+    labels = (LabelTable(table, columns) if notes else labels).labelled(bounds)
     check_reading(labels, bounds)
     return labels, notes
 

@@ -151,3 +151,10 @@ def test_the_only_validation_speaker_can_be_withdrawn_too(study):
     found = traces(study, "Dmitri")
     assert "no labelled row in the split 'valid'" in study.run("sentifuse", "withdraw", "Dmitri")
     assert holders(study, found) == []
+
+
+def test_their_clips_are_those_that_the_table_names_now(study):
+    with study.labels() as rows:
+        rows[0]["file"], rows[-1]["file"] = rows[-1]["file"], rows[0]["file"]
+    said = study.run("sentifuse", "withdraw", "Farid")
+    assert ("Annika1.wav" in said, "Farid3.wav" in said, "cut from too" in said) == (True, False, False)

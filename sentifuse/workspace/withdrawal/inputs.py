@@ -13,7 +13,7 @@ from sentifuse.manifests.feature_tables import TableKeys, open_feature_table
 from sentifuse.manifests.grouping import GROUPS_FILE, format_groups, own_name, read_groups
 from sentifuse.manifests.ids import NaturalKey, natural_key
 from sentifuse.manifests.labels import LabelTable
-from sentifuse.manifests.media import MediaFolder
+from sentifuse.manifests.media import MediaFolder, without_media_suffix
 from sentifuse.manifests.tables import WORKBOOKS, Row, Table, is_delimited
 from sentifuse.manifests.utterances import Utterance
 from sentifuse.pipeline.settings import ImportedSettings, TableSettings
@@ -23,7 +23,7 @@ from sentifuse.workspace.manifest_file import recorded_clips
 from sentifuse.workspace.params import Params
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.pool import open_shards
-from sentifuse.workspace.withdrawal.register import Withdrawals, entry, without_suffix
+from sentifuse.workspace.withdrawal.register import Withdrawals, entry
 
 
 class Inputs:
@@ -48,12 +48,14 @@ class Inputs:
 
     def clip_names(self, utterances: Collection[Utterance]) -> set[str]:
         """Their files' paths from the media folder, with no suffix, whether or not they are on this machine."""
-        ids = {u.id for u in utterances}
-        names = {clip.name for u, clip in recorded_clips(self.workspace) if u.id in ids and clip.name}
-        if media := self.params.dataset.media:
-            folder = MediaFolder(locate_media(self.workspace, media))
-            names |= {folder.name_of(c.path) for i, c in folder.find_all(self.labels.utterances).items() if i in ids}
-        return {without_suffix(name) for name in names}
+        if not (media := self.params.dataset.media):
+            return set()
+        folder = MediaFolder(locate_media(self.workspace, media))
+        here = {id_: folder.name_of(clip.path) for id_, clip in folder.find_all(self.labels.utterances).items()}
+        # The record may be older than the table, so it counts only where nothing else names the file.
+        recorded = {u.id: clip.name for u, clip in recorded_clips(self.workspace)}
+        names = (here.get(u.id) or u.media or recorded.get(u.id) for u in utterances)
+        return {without_media_suffix(name) for name in names if name}
 
     def remove(self) -> None:
         """The label table goes last: until then, an interrupted removal can still tell whose rows are whose."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from sentifuse.files import digest, write_file
 from sentifuse.manifests.ids import natural_key
+from sentifuse.manifests.media import without_media_suffix
 from sentifuse.manifests.reader import read_table
 from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Utterance
@@ -23,11 +23,6 @@ def entry(kind: str, name: str) -> Entry:
     """A name counts with or without its leading zeros, and a speaker's in any letter case."""
     # With a letter first, or a spreadsheet could take the hash for a number.
     return kind, "h" + digest([kind, natural_key(name.casefold() if kind == "speaker" else name)])
-
-
-def without_suffix(name: str) -> str:
-    """A clip is noted so, since it may lie there in several forms."""
-    return name.removesuffix(PurePosixPath(name).suffix)
 
 
 @dataclass(frozen=True)
@@ -60,8 +55,8 @@ class Withdrawals:
         return bool(self.entries and name) and entry(kind, name) in self.entries
 
     def holds_clip(self, name: str) -> bool:
-        """`name` is a file's path from the media folder."""
-        return self.holds("clip", without_suffix(name))
+        """`name` is a file's path from the media folder. It is noted without its suffix, so every form of it counts."""
+        return self.holds("clip", without_media_suffix(name))
 
     def covers(self, utterance: Utterance) -> bool:
         return self.holds("speaker", utterance.speaker) or self.holds("dialogue", utterance.dialogue)
