@@ -51,16 +51,23 @@ class Transcriber:
             raise Unreadable("no speech was heard")
         return waveform
 
-    def __call__(self, waveforms: Sequence[Array]) -> list[str]:
-        """A clip is halved at a pause until each part fits Whisper's 30 s, and its words fit Whisper's 448 tokens."""
+    def __call__(self, waveforms: Sequence[Array]) -> list[str | None]:
+        """A clip is halved at a pause until each part fits Whisper's 30 s, and its words fit Whisper's 448 tokens.
+
+        A clip has no text if Whisper falls into repeating itself on any part of it.
+        """
         fitting = [n for n, wave in enumerate(waveforms) if len(wave) <= self.processor.feature_extractor.n_samples]
         texts = dict(zip(fitting, self._generate([waveforms[n] for n in fitting]), strict=True)) if fitting else {}
-        whole = []
+        whole: list[str | None] = []
         for number, waveform in enumerate(waveforms):
             text, is_cut_off = texts.get(number, ("", True))
-            if is_cut_off and len(waveform) > SHORTEST_SECONDS * self.rate:
-                text = " ".join(filter(None, self(list(filter(self._has_speech, self._halves(waveform))))))
-            whole.append(text)
+            if not is_cut_off:
+                whole.append(text)
+            elif len(waveform) > SHORTEST_SECONDS * self.rate:
+                parts = self(list(filter(self._has_speech, self._halves(waveform))))
+                whole.append(None if None in parts else " ".join(filter(None, parts)))
+            else:
+                whole.append(None)
         return whole
 
     def _has_speech(self, waveform: Array) -> bool:

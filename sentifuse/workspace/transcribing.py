@@ -59,7 +59,9 @@ def transcribe_clips(
                 except Unreadable as reason:
                     results[id_] = reason
             for id_, text in zip(waveforms, transcriber(list(waveforms.values())), strict=True):
-                results[id_] = text or Unreadable("no words were heard")
+                results[id_] = text or Unreadable(
+                    "Whisper only repeats itself" if text is None else "no words were heard"
+                )
             progress.update(bar, advance=len(results), count=f"{start + len(results)}/{len(ids)} clips")
             yield results
 

@@ -117,3 +117,9 @@ def test_words_that_take_more_tokens_than_fit_are_not_cut_off(monkeypatch):
     [heard] = transcription.Transcriber(TINY, "en")([np.concatenate(waves)])
     assert len(heard.split()) > 16
     assert shared_words(heard, " ".join(row["text"] for row in rows)) > 0.8
+
+
+def test_a_short_clip_that_still_runs_into_the_limit_stays_empty(saved, monkeypatch):
+    monkeypatch.setattr(transcription, "MOST_TOKENS", 2)
+    notes = transcribe_table(saved("file,label\n1.mp4,1\n"), DEMO / "clips/synthetic01", {}, TINY, "en")
+    assert notes[0] == "  1/1 stays empty: Whisper only repeats itself"
