@@ -66,7 +66,7 @@ def find_column(table: Table, names: tuple[str, ...]) -> int | None:
     return None
 
 
-def chosen_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int]]:
+def _chosen_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int]]:
     columns: dict[str, list[int]] = {}
     for role in chosen:
         if (names := chosen_names(table, chosen, role))[1:] and role not in (*KEYS, "label"):
@@ -78,9 +78,15 @@ def chosen_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[in
     return columns
 
 
+def role_columns(table: Table, roles: Mapping[str, int], chosen: Mapping[str, str]) -> dict[str, list[int]]:
+    """Every column of each role that `find_roles` gave, since a key or a label may be made of several."""
+    named = _chosen_columns(table, chosen)
+    return {role: named.get(role, [column]) for role, column in roles.items()}
+
+
 def find_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of each role's column: the first that the user chose, or else one with a usual name."""
-    named = chosen_columns(table, chosen)
+    named = _chosen_columns(table, chosen)
     roles = {role: columns[0] for role, columns in named.items()}
     taken = {table.header[column] for columns in named.values() for column in columns}
     for role, names in USUAL_NAMES.items():

@@ -57,7 +57,7 @@ class Groups:
         self, utterances: Sequence[Utterance], ties: Sequence[Tie], role: str, recorded: Mapping[str, str]
     ) -> None:
         """`role` is the field that names a row: speaker, dialogue or text."""
-        self.utterances, self.ties, self.role = utterances, ties, role
+        self.utterances, self.ties = utterances, ties
         self._own = [own_name(u, role) for u in utterances]
         self.members = _connected([self._own, *(tie_values(utterances, tie) for tie in ties)])
         self.names = [""] * len(utterances)

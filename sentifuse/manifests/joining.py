@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from sentifuse.errors import SentifuseError
-from sentifuse.manifests.columns import chosen_columns, find_roles, key_of
+from sentifuse.manifests.columns import find_roles, key_of, role_columns
 from sentifuse.manifests.ids import plain_id
 from sentifuse.manifests.splits import split_named_in
 from sentifuse.manifests.tables import Row, Table
@@ -41,7 +41,7 @@ def join_tables(tables: Sequence[Table], chosen: Mapping[str, str]) -> Table:
 
 
 def _ids(table: Table, roles: Mapping[str, int], chosen: Mapping[str, str]) -> set[tuple[str, ...]]:
-    columns = {role: [column] for role, column in roles.items()} | chosen_columns(table, chosen)
+    columns = role_columns(table, roles, chosen)
     keys = [role for role in ("dialogue", "turn") if role in roles]
     return {tuple(key_of(row, columns[k], k) for k in keys) for row in table.rows} if "dialogue" in roles else set()
 

@@ -13,11 +13,11 @@ from sentifuse.manifests.columns import (
     KEYS,
     USUAL_NAMES,
     check_roles,
-    chosen_columns,
     chosen_names,
     find_roles,
     key_of,
     names_for,
+    role_columns,
 )
 from sentifuse.manifests.grouping import GROUPS_FILE, Groups, Tie, read_groups
 from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id
@@ -100,8 +100,7 @@ class LabelTable:
 
     def __init__(self, table: Table, chosen: Mapping[str, str]) -> None:
         self.table, self.chosen, self.roles = table, dict(chosen), find_roles(table, chosen)
-        self.columns = {role: [column] for role, column in self.roles.items()}
-        self.columns |= {role: own for role, own in chosen_columns(table, chosen).items() if role in self.roles}
+        self.columns = role_columns(table, self.roles, chosen)
         if not {"dialogue", "media", "text"} & self.roles.keys():
             raise self._lacks("dialogue, media or text")
         if "split" not in self.roles and SUMMARY.fullmatch((last := table.rows[-1]).cells[0]):

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.audit import context_and_cuts
-from sentifuse.manifests.columns import chosen_columns, find_roles
+from sentifuse.manifests.columns import find_roles, role_columns
 from sentifuse.manifests.doubts import check_reading, doubts_about
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.grouping import GROUPS_FILE, format_groups
@@ -159,7 +159,7 @@ def _read(
 ) -> tuple[LabelTable, list[str]]:
     """Where a column's values leave only one way to read it, that is taken and said. Any other doubt is an error."""
     table = read_label_table(paths, columns)
-    found = {role: [column] for role, column in find_roles(table, columns).items()} | chosen_columns(table, columns)
+    found = role_columns(table, find_roles(table, columns), columns)
     if unknown := [name for name in splits.values() if not split_called(name)]:
         raise SentifuseError(f"--split names the split '{unknown[0]}'. Write train, valid or test, as --split 0=train.")
     if splits and "split" not in found:

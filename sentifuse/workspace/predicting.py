@@ -142,24 +142,20 @@ class Predictor:
         usable = (r for r in dataset.columns if set(chosen_names(table, dataset.columns, r)) <= set(table.header))
         columns = {role: dataset.columns[role] for role in usable} | columns
         rows = LabelTable(table, columns).utterances
-        corpus = None
+        corpus, is_own = None, False
         if self.run.workspace and self.run.workspace.find(dataset.labels).exists():
             corpus = Corpus(self.run.workspace, dataset, to_train=False)
-            rows = self._with_own_splits(
-                [u for u in rows if not self._is_own(path) or not corpus.withdrawals.covers(u)], corpus
-            )
+            is_own = path.samefile(self.run.workspace.find(dataset.labels))
+            rows = self._with_own_splits([u for u in rows if not (is_own and corpus.withdrawals.covers(u))], corpus)
         manifest = attending(Manifest(replace(u, split=u.split or "test") for u in rows), dataset.channel, dataset.side)
         folder = MediaFolder(Path(media) if media else path.parent)
         clips = find_recordings(folder, manifest.utterances, self._describe)
         if media and not clips:
             raise SentifuseError(f"{folder.nothing_found(manifest)} Or name another folder of clips.")
         # Another corpus may have the same ids, sentences and even labels. Only this table gets the workspace's clips.
-        if corpus and (not self._is_own(path) or columns != dataset.columns or not self._is_own_media(media)):
+        if not (is_own and columns == dataset.columns and self._is_own_media(media)):
             corpus = None
         return _Inputs(manifest, clips if media or not corpus else {}, {}, columns, corpus), [u.id for u in rows]
-
-    def _is_own(self, table: Path) -> bool:
-        return bool(self.run.workspace and table.samefile(self.run.workspace.find(self.run.dataset.labels)))
 
     def _is_own_media(self, media: PathLike | None) -> bool:
         workspace, own = self.run.workspace, self.run.dataset.media
