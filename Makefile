@@ -18,11 +18,11 @@ test: .venv/installed-dev
 
 # py-feat needs a torchvision that matches its torch, so it gets an environment of its own.
 test-pyfeat: .venv-pyfeat/installed
-	.venv-pyfeat/bin/pytest tests/pipeline/test_pyfeat.py
+	.venv-pyfeat/bin/pytest tests/pipeline/extractors/test_pyfeat.py
 
 # A short real job on the lowest versions that pyproject.toml allows, and on the newest. Each takes a download of torch.
-JOB = tests/workspace/test_manual.py tests/workspace/test_adapters.py tests/formats tests/manifests \
-	tests/pipeline/test_stored_values.py tests/pipeline/test_clock.py tests/workspace/test_transcribe.py
+JOB = tests/workspace/test_manual.py tests/workspace/features/test_adapters.py tests/formats tests/manifests \
+	tests/pipeline/test_stored_values.py tests/pipeline/media/test_clock.py tests/workspace/commands/test_transcribe.py
 test-versions: test-versions-lowest-direct test-versions-highest
 
 test-versions-%:

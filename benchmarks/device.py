@@ -21,14 +21,17 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import Store
-from sentifuse.fusion.data import Data
-from sentifuse.fusion.seeds import fit_seeds
-from sentifuse.fusion.settings import GCMNSettings, MCAFSettings, RunSettings
-from sentifuse.fusion.trainer import Fit, default_device, predict
+from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
+from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
+from sentifuse.fusion.settings import RunSettings
+from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.seeds import fit_seeds
+from sentifuse.fusion.training.trainer import TrainedSeed, default_device, predict
 from sentifuse.machine import GRAPHS_VARIABLE
 from sentifuse.manifests.utterances import Manifest, Utterance
-from sentifuse.pipeline.adapting import adapt
-from sentifuse.pipeline.settings import Adaptation, SpeechSettings, TextSettings
+from sentifuse.pipeline.extractors.speech import SpeechSettings
+from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
+from sentifuse.pipeline.lora import adapt
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
@@ -91,7 +94,7 @@ def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
     for model, window in heads:
         run = RunSettings(model=model, streams=streams, window=window, epochs=epochs, patience=epochs)
         run = replace(run, stream_dropout=0.15, linear_path=0.3, batch_size=batch_size)
-        data, started = Data(manifest, stores, run, default_device()), time.perf_counter()
+        data, started = RunData(manifest, stores, run, default_device()), time.perf_counter()
         first = list(fit_seeds(data, run))
         print(f"{model.name}, {corpus}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")
         once, again = (predict(fit.head, data, data.splits["test"]) for fit in (first[0], next(fit_seeds(data, run))))
@@ -100,7 +103,7 @@ def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
             time_graphs(data, first)
 
 
-def time_graphs(data: Data, eager: list[Fit]) -> None:
+def time_graphs(data: RunData, eager: list[TrainedSeed]) -> None:
     """Rounding grows over the epochs, so it is the first whose loss must agree."""
     with mock.patch.dict(os.environ, {GRAPHS_VARIABLE: "1"}):
         started, fits = time.perf_counter(), list(fit_seeds(data, data.run))

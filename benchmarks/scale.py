@@ -25,7 +25,7 @@ PLUGINS = """
 import numpy as np
 from torch import nn
 
-from sentifuse.fusion.batch import Output, masked_mean
+from sentifuse import Output, masked_mean
 
 
 class Random:
@@ -48,7 +48,7 @@ class Linear(nn.Module):
 
 
 def make_workspace(root: Path, count: int) -> None:
-    from sentifuse.workspace.init import init_workspace  # here, to keep this process small
+    from sentifuse.workspace.commands.init import init_workspace  # here, to keep this process small
 
     rng = np.random.default_rng(0)
     with (root / "labels.csv").open("w", newline="") as file:

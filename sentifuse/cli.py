@@ -12,6 +12,7 @@ import typer
 from sentifuse import __version__
 from sentifuse.errors import SentifuseError
 from sentifuse.machine import tune_process
+from sentifuse.manifests.benchmarks import BENCHMARKS
 from sentifuse.pipeline.settings import WHISPER
 from sentifuse.workspace.paths import Workspace
 
@@ -21,7 +22,7 @@ store = typer.Typer(no_args_is_help=True, help="List, verify, clean up, import a
 app.add_typer(store, name="store")
 app.add_typer(stage, name="stage")
 
-Dataset = StrEnum("Dataset", ["mosi", "mosei", "sims"])
+Dataset = StrEnum("Dataset", list(BENCHMARKS))  # type: ignore[misc]
 Preset = StrEnum("Preset", ["light", "paper", "best"])
 Study = StrEnum("Study", ["cagmamba", "mcaf", "robustness", "baselines"])
 Stores = Annotated[Path | None, typer.Argument(help="A store, or a folder of them. By default, the workspace's.")]
@@ -101,7 +102,7 @@ def init(
     side: Annotated[Side | None, typer.Option(case_sensitive=False, help="Which of several faces to follow.")] = None,
 ) -> None:
     """Make a workspace in which `dvc repro` works at once."""
-    from sentifuse.workspace.init import init_from_mmsa, init_workspace
+    from sentifuse.workspace.commands.init import init_from_mmsa, init_workspace
 
     if bool(labels) == bool(from_mmsa):
         raise SentifuseError("Give either --labels FILE or --from-mmsa PICKLE.")
@@ -130,9 +131,9 @@ def init(
 @app.command()
 def audit(as_json: Annotated[bool, typer.Option("--json", help="Print every case as JSON.")] = False) -> None:
     """Show the corpus and what is wrong with it. This needs no encoder."""
-    from sentifuse.workspace.auditing import audit_corpus
-    from sentifuse.workspace.corpus import Corpus
-    from sentifuse.workspace.params import read_params
+    from sentifuse.workspace.config.params import read_params
+    from sentifuse.workspace.corpus.corpus import Corpus
+    from sentifuse.workspace.features.audit import audit_corpus
 
     params = read_params((workspace := Workspace.enter()).params)
     found = audit_corpus(Corpus(workspace, params.dataset), params)
@@ -149,7 +150,7 @@ def transcribe(
     channel: Channel = None,
 ) -> None:
     """Fill the empty transcripts in with Whisper. After an interruption, run it again to go on."""
-    from sentifuse.workspace.transcribing import transcribe_table, transcribe_workspace
+    from sentifuse.workspace.commands.transcribe import transcribe_table, transcribe_workspace
 
     if table:
         columns = _columns(column, "text=words")
@@ -182,8 +183,9 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print the predictions as JSON, and nothing else.")] = False,
 ) -> None:
     """Predict the sentiment of a clip, a table of clips or a text. Labels in a table are scored."""
-    from sentifuse.fusion.predictions import write_predictions
-    from sentifuse.workspace.predicting import Predictor, remarks
+    from sentifuse.fusion.evaluation.predictions import write_predictions
+    from sentifuse.workspace.commands.predict import remarks
+    from sentifuse.workspace.predicting import Predictor
 
     if output and output.exists():
         raise SentifuseError(f"{output} exists already. Remove it, or name another file.")
@@ -209,7 +211,7 @@ def probe(
     ] = "dataset",
 ) -> None:
     """Score a ridge head on each layer of a feature's encoder, and plot the scores."""
-    from sentifuse.workspace.probing import probe_layers
+    from sentifuse.workspace.commands.probe import probe_layers
 
     for line in probe_layers(Workspace.enter(), feature, folds, group):
         print(line, flush=True)
@@ -227,7 +229,7 @@ def search(
     apply: Annotated[bool, typer.Option("--apply", help="Write the best settings to params.yaml.")] = False,
 ) -> None:
     """Search a run's settings for the lowest validation MAE. The test split takes no part."""
-    from sentifuse.workspace.searching import search_run
+    from sentifuse.workspace.commands.search import search_run
 
     scoring = {"seeds": seeds} | ({} if folds is None else {"folds": folds})
     for line in search_run(Workspace.enter(), run, vary or [], trials, scoring, apply):
@@ -237,9 +239,9 @@ def search(
 @app.command()
 def add_ablations(study: Annotated[Study, typer.Argument(case_sensitive=False, help="Whose ablations.")]) -> None:
     """Add a paper's ablations, or ours, to params.yaml."""
-    from sentifuse.workspace.studies import add_studies
+    from sentifuse.workspace.commands.add_ablations import add_ablation_set
 
-    print(*add_studies(Workspace.enter().params, study.value), "Next: dvc repro", sep="\n")
+    print(*add_ablation_set(Workspace.enter().params, study.value), "Next: dvc repro", sep="\n")
 
 
 @app.command()
@@ -260,22 +262,9 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print the means as JSON, and nothing else.")] = False,
 ) -> None:
     """Score the test rows of a table of predictions, averaged over seeds. Only scores that fit the labels are shown."""
-    from sentifuse.fusion.metrics import fitting_protocol
-    from sentifuse.fusion.predictions import averaged, read_predictions, summarise
-    from sentifuse.report.scores import titled_scores
+    from sentifuse.workspace.commands.score import score_file
 
-    rows = read_predictions(predictions)
-    rows, labels = averaged(rows) if ensemble else rows, [row.label for row in rows]
-    fitting = fitting_protocol(labels, protocol or "mosi", (-3, 3) if protocol == "mosi" else None)
-    if not (scores := summarise(rows, "test", fitting)):
-        raise SentifuseError(
-            f"{predictions} has no labelled test row. Write 'test' in the split column of those to score."
-        )
-    if as_json:
-        print(json.dumps({metric: spread.mean for metric, spread in scores.items()}))
-    else:
-        titled = titled_scores(rows, "test", fitting)
-        print("\n".join(f"{title:{max(map(len, titled)) + 2}}{value}" for title, value in titled.items()))
+    print(score_file(predictions, protocol and protocol.value, ensemble, as_json))
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a name may start with a dash
@@ -287,7 +276,7 @@ def withdraw(
     yes: Annotated[bool, typer.Option("--yes", help="Don't ask first, even at a terminal.")] = False,
 ) -> None:
     """Remove speakers or dialogues from everything in the workspace, for good, and say what remains elsewhere."""
-    from sentifuse.workspace.withdrawal.command import Withdrawal
+    from sentifuse.workspace.commands.withdraw import Withdrawal
 
     withdrawal = Withdrawal(Workspace.enter(), names or [])
     if not yes and sys.stdin.isatty():
@@ -298,7 +287,7 @@ def withdraw(
 @app.command()
 def forget_missing() -> None:
     """Go on from the cached features, without the clips or model folders that this machine no longer has."""
-    from sentifuse.workspace.clips import forget_missing
+    from sentifuse.workspace.corpus.clips import forget_missing
 
     forget_missing(Workspace.enter())
     print("What is missing is now known by its hash, as on a teammate's clone. Next: dvc repro")
@@ -308,7 +297,7 @@ def forget_missing() -> None:
 def ls(folder: Stores = None) -> None:
     """Show each feature's recipe, rows, missing rows and size."""
     from sentifuse.cache.store import Store
-    from sentifuse.workspace.upkeep import describe, store_folders
+    from sentifuse.workspace.commands.store_ls import describe, store_folders
 
     for path in store_folders(folder):
         print(describe(Store(path)))
@@ -317,12 +306,13 @@ def ls(folder: Stores = None) -> None:
 @store.command()
 def verify(folder: Stores = None) -> None:
     """Check every byte of every shard."""
-    from sentifuse.workspace.upkeep import faults_of, store_folders
+    from sentifuse.workspace.commands.store_ls import store_folders
+    from sentifuse.workspace.commands.store_verify import faults_of
 
     faults = {path: faults_of(path) for path in store_folders(folder)}
     for path, own in faults.items():
         print(*own or [f"{path.name}: intact"], sep="\n")
-    raise typer.Exit(any(faults.values()))
+    raise typer.Exit(1 if any(faults.values()) else 0)
 
 
 @store.command()
@@ -333,7 +323,7 @@ def gc(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")] = False,
 ) -> None:
     """Show what the workspace no longer uses, and remove it if you agree."""
-    from sentifuse.workspace.upkeep import collect, find_garbage
+    from sentifuse.workspace.commands.store_gc import collect, find_garbage
 
     garbage = find_garbage(workspace := Workspace.enter(), rewrite)
     print(*(lines := list(garbage.lines(workspace))) or ["Nothing to remove."], sep="\n")
@@ -348,7 +338,7 @@ def import_(
     name: Annotated[str | None, typer.Option(help="The feature's name. By default, after its source.")] = None,
 ) -> None:
     """Add features that were made elsewhere to the workspace."""
-    from sentifuse.workspace.importing import import_features
+    from sentifuse.workspace.commands.store_import import import_features
 
     source = source.absolute()
     print(*import_features(Workspace.enter(), source, name), "Next: dvc repro", sep="\n")
@@ -360,7 +350,7 @@ def export(
     run: Annotated[str | None, typer.Option(help="Whose streams. By default, those of mcaf.")] = None,
 ) -> None:
     """Write a run's features as a pickle that the MMSA toolkit trains on."""
-    from sentifuse.workspace.exporting import export_pickle
+    from sentifuse.workspace.commands.store_export import export_pickle
 
     pickle = pickle.absolute()
     print(*export_pickle(Workspace.enter(), pickle, run), sep="\n")

@@ -1,6 +1,6 @@
 """The error that users see, and the hints that go in it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -20,3 +20,8 @@ def require(condition: bool, rule: str) -> None:
     """Check a rule on settings. Whoever read them from a file adds the place."""
     if not condition:
         raise ValueError(rule)
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    """List the first `limit` names, and say so if there are more."""
+    return ", ".join(names[:limit]) + (" and more" if len(names) > limit else "")

@@ -43,7 +43,10 @@ def replace_file(source: Path, target: Path) -> Path:
 
 
 def _as_writable(path: Path, change: Callable[[], object]) -> None:
-    """The mode is changed only if need be, since the copy in DVC's cache shares it."""
+    """Run `change`. If it is denied, make the file writable and try again.
+
+    The mode is changed only when it has to be, since the copy in DVC's cache shares it.
+    """
     try:
         change()
     except PermissionError:
@@ -55,7 +58,7 @@ def _as_writable(path: Path, change: Callable[[], object]) -> None:
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
-    """A name to write under and then rename. Whatever is still there afterwards is removed."""
+    """Yield a temporary path to write to and then rename. It is removed afterwards if it still exists."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f".{uuid.uuid4().hex}.tmp"
     try:
@@ -76,7 +79,7 @@ def write_file(path: Path, content: str | bytes, mode: int | None = None) -> Non
 
 
 def link(source: Path, target: Path) -> None:
-    """Give a file a second name, or a copy where the disk has no hard links."""
+    """Make a hard link, or a copy where the disk has no hard links."""
     with scratch_file(target.parent) as scratch:
         try:
             os.link(source, scratch)

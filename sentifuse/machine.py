@@ -23,7 +23,7 @@ def worker_count(default: int) -> int:
 
 
 def computes_in_bf16(device_type: str) -> bool:
-    """Emulated, bf16 is slower than fp32."""
+    """Whether the device has native bf16. Emulated bf16 is slower than fp32."""
     import torch  # here, since only some commands need it
 
     if device_type == "cuda":
@@ -32,7 +32,7 @@ def computes_in_bf16(device_type: str) -> bool:
 
 
 def tune_process() -> None:
-    """For a process that is ours alone, before it imports torch."""
+    """Tune the garbage collector, malloc and oneDNN. Call it before importing torch, and only in our own process."""
     # The libraries make a million lasting objects. Searching them for garbage takes a third of start-up and exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -28,7 +28,7 @@ def source_files(path: Path) -> list[Path]:
 
 
 def source_places(path: Path) -> list[Path]:
-    """As `source_files`, with every place where a new file would be one of them."""
+    """Like `source_files`, but also with the paths at which a new file would be imported."""
     places = [path]
     for source in filter(Path.is_file, places):  # which grows meanwhile
         for module in _imported_modules(source, path.parent):
@@ -102,7 +102,7 @@ def _activate(imports: _Imports | None) -> None:
 
 
 class Plugin:
-    """Only params.yaml ever names one: no store or saved model does."""
+    """A class in the user's own file. Only params.yaml can name one: a store or a saved model can't."""
 
     def __init__(self, reference: str) -> None:
         self.path, self.name = plugin_file(reference).absolute(), reference.rpartition(":")[2]
@@ -139,7 +139,7 @@ class Plugin:
 
     @contextmanager
     def importing(self) -> Iterator[None]:
-        """Within this, an import finds the files beside this plug-in and no other's."""
+        """Within this block, an import finds the files beside this plug-in and not those of any other."""
         before = _active
         _activate(_imports[self._module_name])
         try:

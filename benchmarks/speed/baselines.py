@@ -45,7 +45,7 @@ def speech(model: str, clips: list[tuple[str, float]], depth: int | None) -> Job
     from transformers import AutoFeatureExtractor
 
     from sentifuse.manifests.media import Clip
-    from sentifuse.pipeline.decoding import read_audio  # faster than the usual ffmpeg process for each clip
+    from sentifuse.pipeline.media.decoding import read_audio  # faster than the usual ffmpeg process for each clip
 
     preprocess, encoder = AutoFeatureExtractor.from_pretrained(model), _encoder(model, depth)
 
@@ -63,7 +63,7 @@ def faces(model: str, clips: list[tuple[str, float]], size: int, rate: float) ->
     import cv2
     import torch
 
-    from sentifuse.pipeline.detection import FaceFinder
+    from sentifuse.pipeline.media.face_detection import FaceFinder
 
     find, encoder = FaceFinder(size), _encoder(model)
 
@@ -90,16 +90,16 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
     import torch
 
     from sentifuse.cache.store import Store
-    from sentifuse.fusion.data import Data
-    from sentifuse.fusion.trainer import predict, training_loss
-    from sentifuse.workspace.manifest_file import recorded_manifest
-    from sentifuse.workspace.params import read_params
+    from sentifuse.fusion.training.inputs import RunData
+    from sentifuse.fusion.training.trainer import predict, training_loss
+    from sentifuse.workspace.config.params import read_params
+    from sentifuse.workspace.corpus.manifest_file import recorded_manifest
     from sentifuse.workspace.paths import Workspace
 
     place = Workspace(Path(workspace), Path(workspace))
     run = read_params(place.params).runs[name]
     stores = {feature: Store(place.cache(feature)) for feature in run.features}
-    data = Data(recorded_manifest(place), stores, run, torch.device("cpu"))
+    data = RunData(recorded_manifest(place), stores, run, torch.device("cpu"))
     head, rng, epoch = run.model.build(data.widths), np.random.default_rng(0), count()
     optimiser = torch.optim.AdamW(head.parameters(), lr=run.lr)
 
@@ -122,7 +122,7 @@ def end_to_end(model: str, texts: list[str]) -> Job:
     from transformers import AutoTokenizer
 
     from sentifuse.fusion.batch import Batch
-    from sentifuse.fusion.settings import GCMNSettings
+    from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 
     tokenizer, encoder = AutoTokenizer.from_pretrained(model), _encoder(model).requires_grad_().train()
     head = GCMNSettings().build({"text": encoder.config.hidden_size})

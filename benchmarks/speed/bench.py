@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 from benchmarks.timing import whole_process
 from sentifuse.manifests.utterances import Manifest
-from sentifuse.workspace.presets import fit_preset
+from sentifuse.workspace.config.presets import fit_preset
 
 ROOT = Path(__file__).parents[2]
 
@@ -45,7 +45,7 @@ def preset_features(preset: str, *names: str, **changes: object) -> dict[str, di
     return {n: {k: v for k, v in features[n].items() if k not in ("about", "stream")} | changes for n in names}
 
 
-def evenly(rows: Sequence, count: int) -> list:
+def evenly_spaced(rows: Sequence, count: int) -> list:
     return [rows[i * len(rows) // count] for i in range(count)] if count < len(rows) else list(rows)
 
 
@@ -72,7 +72,7 @@ class Bench:
 
     def rows(self, labels: Path, most: int | None = None) -> list[dict]:
         with labels.open(encoding="utf-8-sig", newline="") as file:
-            return evenly(list(csv.DictReader(file)), min(most or self.options.rows, self.options.rows))
+            return evenly_spaced(list(csv.DictReader(file)), min(most or self.options.rows, self.options.rows))
 
     def workspace(self, rows: Sequence[dict], features: dict, media: Path | None = None, timed: bool = False) -> Path:
         """One that is not to be timed has its features extracted, from the rows of earlier ones where it can."""

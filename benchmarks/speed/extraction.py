@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.speed.bench import Bench, Cost, beside, evenly, preset_features, write_rows
+from benchmarks.speed.bench import Bench, Cost, beside, evenly_spaced, preset_features, write_rows
 from benchmarks.timing import whole_process
 from sentifuse.manifests.labels import clean_text
-from sentifuse.pipeline.decoding import describe
+from sentifuse.pipeline.media.decoding import describe
 
 SMALL_TEXTS, SMALL_CLIPS = 100, 16
 LIGHT_ROWS = 10_000
@@ -105,7 +105,7 @@ def clip_rows(bench: Bench, most: int | None = None) -> tuple[list[dict], Path]:
 
 
 def _small_input(rows: Sequence[dict], media: Path | None) -> list[dict]:
-    return evenly(rows, min(SMALL_CLIPS if media else SMALL_TEXTS, len(rows) // 2))
+    return evenly_spaced(rows, min(SMALL_CLIPS if media else SMALL_TEXTS, len(rows) // 2))
 
 
 def _path(row: dict, media: Path) -> Path:

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.speed.bench import Bench, Cost, beside, set_params
 from benchmarks.timing import whole_process
-from sentifuse.fusion.settings import HEADS
+from sentifuse.fusion.heads import HEADS
 from sentifuse.manifests.labels import clean_text
 
 SEEDS = 5

@@ -24,7 +24,7 @@ class Recipe:
 
     @property
     def saw_training_labels(self) -> bool:
-        """Whether the encoder was tuned on them, so that a training row's values give its label away."""
+        """Whether the encoder was tuned on the training labels, so that a training row's values give its label away."""
         return "trained_on" in self.settings
 
     def key(self, contents: Sequence[str]) -> str:

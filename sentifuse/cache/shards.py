@@ -136,7 +136,10 @@ def _strings(dataset: h5py.Dataset) -> list[str]:
 
 
 def assign(shards: Collection[Shard], keys: Collection[str]) -> dict[str, Shard]:
-    """The shard that answers for each key: one with its values before one with a reason, then the first by name."""
+    """Choose a shard for each key.
+
+    A shard with the row's values wins over one that only says why the row is missing. Ties go to the first by name.
+    """
     in_order = sorted(shards, key=lambda shard: shard.path.name, reverse=True)
     owners = {key: shard for shard in in_order for key in shard.missing}
     owners |= {key: shard for shard in in_order for key in shard.keys}

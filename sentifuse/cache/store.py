@@ -49,7 +49,7 @@ class Rows(Mapping[str, Array]):
         return block.offsets[number + 1] - block.offsets[number]
 
     def load(self) -> dict[str, Array]:
-        """Every row, with one read a shard."""
+        """Read every row, with one read for each shard."""
         rows: list[Array] = []
         for block in self._blocks:
             values = block.steps(0, block.offsets[-1])
@@ -93,7 +93,7 @@ class Store:
         return self.rows(view, joined).load()
 
     def rows(self, view: str, joined: int = 0) -> Rows:
-        """As `read`, but each row stays on disk until it is asked for."""
+        """Like `read`, but each row stays on disk until it is asked for."""
         if view not in self.index.views:
             raise SentifuseError(f"{self.folder} has no pooling '{view}'. {suggest(view, self.index.views)}")
         if joined and joined not in self.index.joined:
@@ -105,16 +105,15 @@ class Store:
         return Rows(self.index.recipe, keys, numbers, [shard.blocks[view] for shard in shards])
 
     def find(self, keys: Collection[str]) -> Iterator[dict[str, Views]]:
-        """Those of these keys' rows that it holds, a shard at a time."""
+        """Yield the rows that the store has for these keys, one shard at a time."""
         return filter(None, (shard.rows(keys) for shard in self._contents[0]))
 
     def reasons(self) -> dict[str, str]:
-        """Why its shards lack the rows that could not be extracted, by key."""
-        shards = (Shard(self.folder / name, known) for name, known in self.index.shards.items())
-        return {key: reason for shard in shards for key, reason in shard.missing.items()}
+        """For each row that could not be extracted, the reason, by key."""
+        return {key: reason for shard in self._shards for key, reason in shard.missing.items()}
 
     def verify(self) -> list[str]:
-        """What is wrong, by the full hash of every shard. Empty if nothing is."""
+        """Check the full hash of every shard, and return the faults that were found."""
         faults, keys = [], set()
         for name, known in self.index.shards.items():
             try:
@@ -127,9 +126,12 @@ class Store:
         return faults
 
     @cached_property
+    def _shards(self) -> list[Shard]:
+        return [Shard(self.folder / name, known) for name, known in sorted(self.index.shards.items())]
+
+    @cached_property
     def _contents(self) -> tuple[list[Shard], dict[str, int]]:
-        """The shards that hold values, and each key's number. Of two with one key, the first by name comes last."""
-        opened = (Shard(self.folder / name, known) for name, known in sorted(self.index.shards.items(), reverse=True))
-        shards = [shard for shard in opened if shard.keys]
+        """The shards that hold values, and each key's row number across them. The first shard by name wins a tie."""
+        shards = [shard for shard in reversed(self._shards) if shard.keys]
         keys = [key for shard in shards for key in shard.keys]
         return shards, dict(zip(keys, range(len(keys)), strict=True))

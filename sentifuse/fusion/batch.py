@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
+from sentifuse.numerics.masking import masked_mean
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -33,17 +35,16 @@ class Batch:
 
 @dataclass(frozen=True)
 class Output:
+    """A head's prediction, and what it offers the trainer and the report.
+
+    Every insight is saved with the run. The report draws three: `fused` (B, any width) by t-SNE,
+    `gates` (B, layers, streams) as box plots, and `routing` (B, source stream, target stream) as a heat map.
+    """
+
     prediction: Tensor  # (B,)
-    losses: dict[str, Tensor] = field(default_factory=dict)  # weighted scalars that the trainer adds to its own
-    insights: dict[str, Tensor] = field(default_factory=dict)  # (B, ...) each, for the report; `fused` is (B, any)
-
-
-def masked_mean(values: Tensor, mask: Tensor, dim: int | tuple[int, ...] | None = None) -> Tensor:
-    """The mean of `values` where `mask` holds, and 0 where it never does. `mask` has the leading axes of `values`."""
-    weights = mask.reshape(mask.shape + (1,) * (values.ndim - mask.ndim)).to(values.dtype)
-    if dim is None:
-        return (values * weights).sum() / weights.expand_as(values).sum().clamp(min=1)
-    return (values * weights).sum(dim) / weights.sum(dim).clamp(min=1)
+    losses: dict[str, Tensor] = field(default_factory=dict)  # weighted scalars that the trainer adds to its own loss
+    insights: dict[str, Tensor] = field(default_factory=dict)  # (B, ...) each
+    probes: dict[str, Tensor] = field(default_factory=dict)  # (B, any width) each; scored by ridge on the label
 
 
 def context_and_main(turns: Tensor, mask: Tensor) -> Tensor:

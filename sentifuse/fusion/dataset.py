@@ -16,7 +16,9 @@ Item = dict[str, Any]
 
 
 class UtteranceDataset(Dataset[Item]):
-    """An item holds `id`, `label` (NaN if there is none), and for each feature its values and its `<name>_mask`.
+    """A torch Dataset of utterances with their preceding turns.
+
+    An item holds `id`, `label` (NaN if there is none), and for each feature its values and its `<name>_mask`.
 
     Values are (window + 1, steps, width), oldest turn first and the utterance last, as they were stored: not scaled.
     The mask is (window + 1, steps). Rows are read from disk as they are asked for.
@@ -53,7 +55,7 @@ class UtteranceDataset(Dataset[Item]):
 
     @staticmethod
     def collate(items: Sequence[Item]) -> Item:
-        """For a DataLoader's `collate_fn`: it pads sequences to the batch's longest."""
+        """Pad the items' sequences to the longest and stack them. Pass this to a DataLoader as `collate_fn`."""
         batch: Item = {"id": [item["id"] for item in items], "label": torch.stack([item["label"] for item in items])}
         for name in items[0].keys() - batch.keys():
             batch[name] = pad_sequence([item[name].transpose(0, 1) for item in items], batch_first=True).transpose(1, 2)

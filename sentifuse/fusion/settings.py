@@ -1,186 +1,35 @@
-"""What a run is: its streams, its training schedule and its head. Reading it imports no torch."""
+"""A run's settings: its streams, its training schedule and its head. Importing this module loads no torch."""
 
-import pkgutil
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Literal, NamedTuple
 
 from sentifuse.errors import require
-from sentifuse.plugins import Plugin
-
-if TYPE_CHECKING:
-    from torch import nn
+from sentifuse.fusion.heads.settings import HeadSettings
 
 TRAINER_VERSION = 3  # raise it, or a head's version, when the same settings give other numbers
 
 StreamName = Literal["text", "audio", "face"]
 STREAMS: tuple[StreamName, ...] = ("text", "audio", "face")
-Axis = Literal["turns", "steps"]  # what a head's time axis holds: a vector for each turn, or steps within the utterance
+
+
+class FeatureView(NamedTuple):
+    """An entry of a stream, written `feature` or `feature:view`, such as `roberta:mask`."""
+
+    feature: str
+    view: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "FeatureView":
+        feature, _, view = text.partition(":")
+        return cls(feature, view)
+
+    def __str__(self) -> str:
+        return f"{self.feature}:{self.view}" if self.view else self.feature
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeadSettings:
-    name: ClassVar[str]
-    implementation: ClassVar[str]
-    version: ClassVar[int] = 1
-    axis: ClassVar[Axis] = "turns"
-
-    def build(self, widths: Mapping[str, int]) -> "nn.Module":
-        """The head, for streams of these widths."""
-        head: nn.Module = pkgutil.resolve_name(self.implementation)(widths, self)
-        return head
-
-
-@dataclass(frozen=True, kw_only=True)
-class NetworkSettings(HeadSettings):
-    width: int | None = None  # by default, for GCMN and MCAF, that which gives about 0.8M parameters
-    dropout: float = 0.3
-    input_dropout: float = 0.3
-
-    def __post_init__(self) -> None:
-        require(self.width is None or self.width > 0, "width must be above 0")
-        require(0 <= self.dropout < 1 and 0 <= self.input_dropout < 1, "dropout must be at least 0 and below 1")
-
-
-@dataclass(frozen=True, kw_only=True)
-class AttentionSettings(NetworkSettings):
-    dropout: float = 0.1
-    layers: int = 2
-    attention_heads: int = 4
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.layers > 0 and self.attention_heads > 0, "layers and attention_heads must be above 0")
-        require((self.width or 0) % (2 * self.attention_heads) == 0, "width must be a multiple of 2 x attention_heads")
-
-    def width_near(self, default: int) -> int:
-        """The width that was set, or else one near the default that the attention heads can share."""
-        step = 2 * self.attention_heads
-        return self.width or step * max(1, round(default / step))
-
-
-@dataclass(frozen=True, kw_only=True)
-class GCMNSettings(NetworkSettings):
-    name = "gcmn"
-    implementation = "sentifuse.fusion.heads.gcmn:GCMN"
-
-    layers: int = 2
-    state_size: int = 16
-    kernel_size: int = 4
-    expansion: int = 2
-    branch_weight: float = 0.5  # of each stream's own loss, beside the fused one's 1
-    gate: Literal["learned", "fixed", "none"] = "learned"  # `none` keeps the cross-modal path alone
-    ordered: bool = True  # context and main as a sequence; otherwise concatenated into one step
-    block: Literal["bssm", "mamba", "transformer"] = "bssm"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        sizes = (self.layers, self.state_size, self.kernel_size, self.expansion)
-        require(min(sizes) > 0, "layers, state_size, kernel_size and expansion must be above 0")
-
-
-@dataclass(frozen=True, kw_only=True)
-class MCAFSettings(AttentionSettings):
-    name = "mcaf"
-    implementation = "sentifuse.fusion.heads.mcaf:MCAF"
-    axis = "steps"
-
-    feedforward: int | None = None  # by default, twice the width
-    disentangle: bool = True
-    route: bool = True  # otherwise the streams are added up
-    renormalise: bool = False  # make each row of the routing matrix sum to 1 after gating
-    flatten_maps: int = 0  # give the router its maps whole, at this many steps; 0 gives it their summaries
-    denoising_steps: int = 2  # 0 switches the denoiser off
-    reconstruction_weight: float = 0.1
-    independence_weight: float = 0.1
-    alignment_weight: float = 0.01
-    class_weight: float = 0.1
-    denoising_weight: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(min(self.denoising_steps, self.flatten_maps) >= 0, "denoising_steps and flatten_maps must be 0 or more")
-        require(self.feedforward is None or self.feedforward > 0, "feedforward must be above 0")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RidgeSettings(HeadSettings):
-    name = "ridge"
-    implementation = "sentifuse.fusion.heads.ridge:Ridge"
-
-
-@dataclass(frozen=True, kw_only=True)
-class LateSettings(NetworkSettings):
-    name = "late"
-    implementation = "sentifuse.fusion.heads.late:LateFusion"
-
-
-@dataclass(frozen=True, kw_only=True)
-class TFNSettings(NetworkSettings):
-    name = "tfn"
-    implementation = "sentifuse.fusion.heads.tfn:TFN"
-
-
-@dataclass(frozen=True, kw_only=True)
-class LMFSettings(NetworkSettings):
-    name = "lmf"
-    implementation = "sentifuse.fusion.heads.lmf:LMF"
-
-    rank: int = 4
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.rank > 0, "rank must be above 0")
-
-
-@dataclass(frozen=True, kw_only=True)
-class MulTSettings(AttentionSettings):
-    name = "mult"
-    implementation = "sentifuse.fusion.heads.mult:MulT"
-    axis = "steps"
-
-
-@dataclass(frozen=True, kw_only=True)
-class MMMLSettings(AttentionSettings):
-    name = "mmml"
-    implementation = "sentifuse.fusion.heads.mmml:MMML"
-
-    branch_weight: float = 0.5
-
-
-@dataclass(frozen=True, kw_only=True)
-class CustomHeadSettings(HeadSettings):
-    """A class in the user's own file. It is built as `Class(widths, **options)`."""
-
-    name = "custom"
-
-    code: str  # path/to/file.py:Class
-    axis: Axis = "turns"  # type: ignore[misc]
-    options: dict[str, Any] = field(default_factory=dict)
-
-    def build(self, widths: Mapping[str, int]) -> "nn.Module":
-        head: nn.Module = Plugin(self.code).load()(dict(widths), **self.options)
-        return head
-
-
-HEADS: dict[str, type[HeadSettings]] = {
-    settings.name: settings
-    for settings in (
-        GCMNSettings,
-        MCAFSettings,
-        RidgeSettings,
-        LateSettings,
-        TFNSettings,
-        LMFSettings,
-        MulTSettings,
-        MMMLSettings,
-    )
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Disturbance:
-    """What is done to the streams at test time, after training on whole ones."""
+class Perturbation:
+    """What is done to the streams at test time only. Training sees them unchanged."""
 
     drop: tuple[StreamName, ...] = ()
     noise: dict[StreamName, float] = field(default_factory=dict)  # Gaussian, in the features' own standard deviations
@@ -192,7 +41,7 @@ class Disturbance:
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     model: HeadSettings
-    streams: dict[StreamName, tuple[str, ...]]  # each stream's features, as `feature` or `feature:pooling`
+    streams: dict[StreamName, tuple[str, ...]]  # each stream's entries; see FeatureView
     context: Literal["pooled", "turns", "joined", "random"] = "pooled"
     window: dict[StreamName, int] = field(default_factory=dict)  # preceding turns that each stream sees
     steps: int = 50  # the longest sequence; a longer one is resampled to it
@@ -228,21 +77,14 @@ class RunSettings:
         )
         require(self.lr * self.input_decay < 1, "lr times input_decay must be below 1, or each step wipes the weights")
         require(self.folds == 0 or self.folds >= 3, "folds must be 3 or more, or 0 for no cross-validation")
-        maps = self.model.flatten_maps if isinstance(self.model, MCAFSettings) else 0
-        require(maps == 0 or maps >= self.steps, "model.flatten_maps must be at least as large as steps")
+        self.model.check_steps(self.steps)
 
     @property
     def has_linear_path(self) -> bool:
-        return bool(self.linear_path) and not isinstance(self.model, RidgeSettings)
-
-    def build(self, widths: Mapping[str, int]) -> "nn.Module":
-        from sentifuse.fusion.heads.linear import WithLinearPath  # here, since it needs torch
-
-        head = self.model.build(widths)
-        return WithLinearPath(head, widths, self.model.axis, self.linear_path) if self.has_linear_path else head
+        return bool(self.linear_path) and not self.model.closed_form
 
     def on_text_alone(self) -> "RunSettings | None":
-        """The same run without its other streams. None where there is no text, or nothing else."""
+        """The same run with only its text stream. None if it has no text, or only text."""
         if "text" not in self.streams or len(self.streams) == 1:
             return None
         window: dict[StreamName, int] = {"text": self.window["text"]} if "text" in self.window else {}
@@ -251,4 +93,12 @@ class RunSettings:
 
     @property
     def features(self) -> list[str]:
-        return sorted({source.partition(":")[0] for sources in self.streams.values() for source in sources})
+        return sorted({feature for stream in self.streams for feature in self.features_of(stream)})
+
+    def features_of(self, stream: StreamName) -> list[str]:
+        return [FeatureView.parse(name).feature for name in self.streams[stream]]
+
+    def joined_turns(self, stream: StreamName) -> int:
+        """How many preceding turns the stream needs encoded together. A window of one turn is that turn's own row."""
+        turns = self.window.get(stream, 0)
+        return turns if self.context == "joined" and turns > 1 else 0

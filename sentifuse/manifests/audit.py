@@ -27,8 +27,8 @@ FAR_OUT = 2  # a label that lies further beyond the middle 90% than so many time
 Finding = tuple[str, str]  # the kind, and the case
 
 
-class Facts(NamedTuple):
-    """About one clip. NaN where it has no such track."""
+class ClipStats(NamedTuple):
+    """Measurements of one clip. A value is NaN if the clip lacks the track that it needs."""
 
     seconds: float
     decibels: float  # of the loudest 50 ms, below full scale
@@ -46,18 +46,18 @@ class Audit:
     def of(
         cls,
         manifest: Manifest,
-        facts: Mapping[str, Facts],
+        stats: Mapping[str, ClipStats],
         findings: Sequence[Finding],
         cuts: Mapping[str, Clip],
         columns: Sequence[str],
     ) -> "Audit":
-        """`findings` are those about files, which the caller has seen. `columns` says what each was taken for."""
+        """Run the checks. `findings` are the caller's own, about files, and `columns` describes the columns' roles."""
         by_kind = defaultdict(list)
-        of_clips, of_times = _of_clips(facts, cuts), _of_times(manifest, facts, cuts)
-        for kind, case in (*findings, *of_clips, *of_times, *_of_transcripts(manifest, facts), *_of_labels(manifest)):
+        of_clips, of_times = _of_clips(stats, cuts), _of_times(manifest, stats, cuts)
+        for kind, case in (*findings, *of_clips, *of_times, *_of_transcripts(manifest, stats), *_of_labels(manifest)):
             by_kind[kind].append(case)
         splits = {split: [u for u in manifest if u.split == split] for split in SPLITS}
-        summaries = {split: _summary(rows, facts) for split, rows in splits.items() if rows}
+        summaries = {split: _summary(rows, stats) for split, rows in splits.items() if rows}
         return cls(summaries, dict(by_kind), [*columns, context_and_cuts(manifest, len(cuts))])
 
     @property
@@ -85,7 +85,10 @@ def context_and_cuts(manifest: Manifest, cuts: int) -> str:
 
 
 def shared_clips(manifest: Manifest, clips: Mapping[str, str]) -> Iterator[Finding]:
-    """`clips` gives a hash of each id's clip. Rows with the same transcript are one utterance, rated several times."""
+    """Find clips that have several transcripts. `clips` gives a hash of each id's clip.
+
+    Rows with the same clip and transcript are no fault: they are one utterance, rated several times.
+    """
     texts: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for u in manifest:
         if u.id in clips:
@@ -96,7 +99,7 @@ def shared_clips(manifest: Manifest, clips: Mapping[str, str]) -> Iterator[Findi
 
 
 def in_two_splits(kind: str, manifest: Manifest, names: Mapping[str, str], show_name: bool) -> Iterator[Finding]:
-    """`names` gives each id's dialogue, speaker or clip."""
+    """Find names that occur in several splits. `names` gives each id's dialogue, speaker or clip."""
     places: dict[str, dict[str, str]] = defaultdict(dict)
     for u in manifest:
         if name := names.get(u.id):
@@ -107,10 +110,10 @@ def in_two_splits(kind: str, manifest: Manifest, names: Mapping[str, str], show_
             yield f"{kind} in two splits", f"{name}: {where}" if show_name else where
 
 
-def giveaways(
+def label_leaks(
     manifest: Manifest, feature: str, columns: Sequence[str], vectors: Mapping[str, NDArray[np.float64]]
 ) -> Iterator[Finding]:
-    """Columns that follow the label, or its sign, closer than any honest measure does. No test label is seen."""
+    """Find feature columns that correlate suspiciously well with the label or its sign. Test labels are not used."""
     rows = [u for u in manifest if u.split != "test" and u.label is not None and u.id in vectors]
     labels = np.array([u.label for u in rows])
     for column, values in zip(columns, np.array([vectors[u.id] for u in rows]).T, strict=False):
@@ -127,7 +130,7 @@ def _ranks(values: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.sort(values).searchsorted(values)
 
 
-def _summary(rows: Sequence[Utterance], facts: Mapping[str, Facts]) -> dict[str, str]:
+def _summary(rows: Sequence[Utterance], stats: Mapping[str, ClipStats]) -> dict[str, str]:
     figures = {"Utterances": f"{len(rows):,}", "Dialogues": f"{len({u.dialogue for u in rows}):,}"}
     if speakers := {u.speaker for u in rows} - {""}:
         figures["Speakers"] = f"{len(speakers):,}"
@@ -137,29 +140,29 @@ def _summary(rows: Sequence[Utterance], facts: Mapping[str, Facts]) -> dict[str,
         figures["Labels, mean and spread"] = f"{labels.mean():.2f} ± {labels.std():.2f}"
         figures["Lowest and highest"] = f"{labels.min():.3g} to {labels.max():.3g}"
         figures["Negative, zero, positive"] = " / ".join(str((np.sign(labels) == sign).sum()) for sign in (-1, 0, 1))
-    if seconds := [facts[u.id].seconds for u in rows if u.id in facts]:
+    if seconds := [stats[u.id].seconds for u in rows if u.id in stats]:
         figures["Minutes of clips"] = f"{sum(seconds) / 60:,.1f}"
         figures["Seconds: least, median, most"] = " / ".join(f"{x:.1f}" for x in np.quantile(seconds, [0, 0.5, 1]))
     return figures
 
 
-def _of_times(manifest: Manifest, facts: Mapping[str, Facts], cuts: Mapping[str, Clip]) -> Iterator[Finding]:
+def _of_times(manifest: Manifest, stats: Mapping[str, ClipStats], cuts: Mapping[str, Clip]) -> Iterator[Finding]:
     yield from (
         ("turns whose times go backwards", name) for name, is_out in out_of_time(manifest.utterances).items() if is_out
     )
     for id_, clip in cuts.items():
-        if clip.start is not None and clip.end is not None and id_ in facts:  # noqa: SIM102
-            if clip.start < 0 or clip.end - clip.start - facts[id_].seconds > OVERRUN_SECONDS:
+        if clip.start is not None and clip.end is not None and id_ in stats:  # noqa: SIM102
+            if clip.start < 0 or clip.end - clip.start - stats[id_].seconds > OVERRUN_SECONDS:
                 yield (
                     "cut clamped to its recording",
-                    f"{id_}: {clip.start:g} to {clip.end:g} s gives {facts[id_].seconds:.1f} s",
+                    f"{id_}: {clip.start:g} to {clip.end:g} s gives {stats[id_].seconds:.1f} s",
                 )
 
 
-def _of_clips(facts: Mapping[str, Facts], cuts: Collection[str]) -> Iterator[Finding]:
-    """A track that no clip has is a stream that the corpus lacks, and no fault."""
-    has_audio, has_video = (any(not np.isnan(clip[i]) for clip in facts.values()) for i in (1, 2))
-    for id_, (seconds, decibels, faces, lost) in facts.items():
+def _of_clips(stats: Mapping[str, ClipStats], cuts: Collection[str]) -> Iterator[Finding]:
+    """Check each clip's length, loudness and faces. A missing track is a fault only if other clips have it."""
+    has_audio, has_video = (any(not np.isnan(clip[i]) for clip in stats.values()) for i in (1, 2))
+    for id_, (seconds, decibels, faces, lost) in stats.items():
         if (
             id_ not in cuts
             and lost > min(MOST_LOST_SECONDS, 0.5 * (seconds + lost))
@@ -179,27 +182,28 @@ def _of_clips(facts: Mapping[str, Facts], cuts: Collection[str]) -> Iterator[Fin
 
 
 def repeats_in_two_splits(manifest: Manifest, recordings: Mapping[str, str]) -> Iterator[Finding]:
-    """As where each rater has a row. `recordings` gives a hash of each id's clip or ready-made features.
+    """Find utterances that are repeated across splits, as when each rater has a row.
 
-    A sentence that was recorded again is another utterance.
+    `recordings` gives a hash of each id's clip or ready-made features. A sentence that was recorded again counts as
+    another utterance.
     """
     texts = zip(manifest, tie_values(manifest.utterances, "text"), strict=True)
     names = {u.id: f"{recordings.get(u.id, '')} {text}" for u, text in texts if text}
     yield from in_two_splits("same sentence", manifest, names, show_name=False)
 
 
-def _of_transcripts(manifest: Manifest, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+def _of_transcripts(manifest: Manifest, stats: Mapping[str, ClipStats]) -> Iterator[Finding]:
     texts = Counter(u.text for u in manifest if u.text)
     for text, count in texts.most_common(1):
-        if count > 0.6 * texts.total() and count >= FEWEST_ROWS and not facts:
+        if count > 0.6 * texts.total() and count >= FEWEST_ROWS and not stats:
             yield "one transcript on most rows", f"'{text}' on {count} of {texts.total()}"
     if 2 * (numbers := sum(n for text, n in texts.items() if not any(map(str.isalpha, text)))) > texts.total():
         yield "transcripts with no words", f"{numbers} of {texts.total()}, such as '{texts.most_common(1)[0][0]}'"
     for u in manifest:
         if not u.text:
             yield "empty transcript", u.id
-        elif u.id in facts:
-            letters, seconds = sum(map(str.isalnum, u.text)) + 2 * len(IDEOGRAPH.findall(u.text)), facts[u.id].seconds
+        elif u.id in stats:
+            letters, seconds = sum(map(str.isalnum, u.text)) + 2 * len(IDEOGRAPH.findall(u.text)), stats[u.id].seconds
             if not SLOWEST * (seconds - PAUSE_SECONDS) <= letters <= FASTEST * max(seconds, 1):
                 fault = "long" if letters > FASTEST * seconds else "short"
                 yield f"transcript far too {fault} for its clip", f"{u.id}: {len(u.text)} characters in {seconds:.1f} s"

@@ -1,4 +1,4 @@
-"""Transcripts in capitals, which a cased encoder would split into rare pieces."""
+"""Fixing transcripts in capitals, which a cased encoder would split into rare tokens."""
 
 import re
 

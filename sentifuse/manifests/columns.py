@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from sentifuse.errors import SentifuseError, suggest
+from sentifuse.manifests.formats.tables import Row, Table, column_name
 from sentifuse.manifests.ids import plain_id
-from sentifuse.manifests.tables import Row, Table, column_name
 
 # Where a table has several of a role's names, the first listed wins.
 USUAL_NAMES = {
@@ -30,19 +30,19 @@ KEYS = ("dialogue", "turn", "speaker", "media")  # the roles that several column
 
 
 def names_for(role: str, chosen: Mapping[str, str]) -> tuple[str, ...]:
-    """A role that is chosen to have the name '' has no column."""
+    """The column names to look for in this role. There are none if the user set the role to ''."""
     return tuple(filter(None, [column_name(chosen[role])])) if role in chosen else USUAL_NAMES[role]
 
 
 def chosen_names(table: Table | None, chosen: Mapping[str, str], role: str) -> list[str]:
-    """The columns that the user has named for a role. Commas part several, unless a column has that very name."""
+    """The columns that the user named for a role. Commas separate several, unless a column has that exact name."""
     if table and (whole := column_name(chosen.get(role, ""))) in table.header and whole:
         return [whole]
     return list(filter(None, map(column_name, chosen.get(role, "").split(","))))
 
 
 def key_of(row: Row, columns: Sequence[int], role: str) -> str:
-    """Several columns as one id or path. Empty if any of their cells is."""
+    """Join the cells of several columns into one id or path. The result is empty if any cell is."""
     cells = [
         row.cells[column] if role == "media" and len(columns) == 1 else plain_id(row.cells[column])
         for column in columns
@@ -69,7 +69,7 @@ def find_column(table: Table, names: tuple[str, ...]) -> int | None:
 def _chosen_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int]]:
     columns: dict[str, list[int]] = {}
     for role in chosen:
-        if (names := chosen_names(table, chosen, role))[1:] and role not in (*KEYS, "label"):
+        if len(names := chosen_names(table, chosen, role)) > 1 and role not in (*KEYS, "label"):
             raise SentifuseError(f"{role} can be only one column, not {chosen[role]}. Choose one.")
         for name in names:
             if (column := find_column(table, (name,))) is None:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.formats.tables import is_time
 from sentifuse.manifests.ids import natural_key
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.media import without_media_suffix
 from sentifuse.manifests.splits import split_called
-from sentifuse.manifests.tables import is_time
 from sentifuse.manifests.utterances import Utterance
 
 MISSING_CODES = {sign * code for sign in (1, -1) for code in (9, 77, 88, 98, 99, 777, 888, 998, 999, 9999, 99999)}
@@ -30,7 +30,7 @@ class Doubt:
 
 
 def check_reading(labels: LabelTable, bounds: tuple[float, float] | None) -> None:
-    """`bounds` is the range that the user has allowed the labels."""
+    """Raise the first doubt about the table as an error. `bounds` is the range that the user allows the labels."""
     for doubt in doubts_about(labels, bounds):
         raise SentifuseError(f"{doubt.cause}. {doubt.remedy}")
 
@@ -65,7 +65,7 @@ def _unused_splits(labels: LabelTable) -> Iterator[Doubt]:
     if found:
         cause = f"{labels.table.source}: the column '{' and '.join(found)}' holds the names of splits"
         remedy = f"Use it with --column split={found[0]}, or draw new splits with --column split= . {IN_PARAMS}"
-        yield Doubt(cause, remedy, {} if found[1:] else {"split": found[0]})
+        yield Doubt(cause, remedy, {} if len(found) > 1 else {"split": found[0]})
 
 
 def _turns_without_dialogue(labels: LabelTable) -> Iterator[Doubt]:
@@ -93,7 +93,10 @@ def _turns_without_dialogue(labels: LabelTable) -> Iterator[Doubt]:
 
 
 def _files_taken_whole(labels: LabelTable) -> Iterator[Doubt]:
-    """Rows that differ only in who rated them are one utterance. A slip in a long table is the audit's to list."""
+    """Doubt a table in which most rows share a file and give no times within it.
+
+    Rows that differ only in their rater do not count. If only a few rows share a file, the audit lists them instead.
+    """
     if {"start", "end"} <= labels.chosen.keys() or labels.chosen.get("start") == "":
         return
     whole = defaultdict(list)

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.columns import USUAL_NAMES, chosen_names, find_column, key_of, names_for
+from sentifuse.manifests.formats.parsing import Stream
+from sentifuse.manifests.formats.reader import stream_table
+from sentifuse.manifests.formats.tables import Row, Table, is_number
 from sentifuse.manifests.ids import MMSA_SEPARATOR, match_names
 from sentifuse.manifests.media import FLAT_NAMES, without_media_suffix
-from sentifuse.manifests.reader import Stream, stream_table
 from sentifuse.manifests.splits import split_called
-from sentifuse.manifests.tables import Row, Table, is_number
 from sentifuse.manifests.utterances import Manifest, Utterance
 
 STEP_NAMES = ("frame", "step", "time", "timestamp")
@@ -53,7 +54,7 @@ class TableKeys:
         self.table, self.lines = table, list[int]()
 
         def columns_of(role: str, *more: str) -> list[int]:
-            if (several := chosen_names(table, chosen, role))[1:] and set(several) <= set(table.header):
+            if len(several := chosen_names(table, chosen, role)) > 1 and set(several) <= set(table.header):
                 return list(map(table.header.index, several))
             column = find_column(table, (*names_for(role, chosen), *USUAL_NAMES[role], *more))
             return [] if column is None else [column]
@@ -100,7 +101,7 @@ class TableKeys:
 
 
 def _aliases(utterances: Sequence[Utterance]) -> Iterator[dict[str, str]]:
-    """Each way to name the utterances, by id. One in which two different utterances look alike is left out."""
+    """Yield each way to name the utterances, as id to name. A way that gives two the same name is skipped."""
     yield {u.id: u.id for u in utterances}
     turns = Counter(u.dialogue for u in utterances)
     files = Counter((u.media, u.start, u.end) for u in utterances if u.media)
@@ -132,7 +133,7 @@ def open_feature_table(path: Path, chosen: Mapping[str, str]) -> Stream:
 
 
 def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]) -> FeatureTable:
-    """One row an utterance, or one for each step if a column such as `frame` orders them."""
+    """Read a feature table. It has a row for each utterance, or for each step if a column such as `frame` is there."""
     table, rows = open_feature_table(path, chosen)
     keys, numbers, with_numbers = TableKeys(table, chosen), [], np.zeros(len(table.header), bool)
     for row in rows:

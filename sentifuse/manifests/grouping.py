@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Literal
 
 from sentifuse.files import digest
+from sentifuse.manifests.formats.reader import read_table
+from sentifuse.manifests.formats.tables import format_csv
 from sentifuse.manifests.ids import natural_key, without_zeros
-from sentifuse.manifests.reader import read_table
 from sentifuse.manifests.splits import Splitter
-from sentifuse.manifests.tables import format_csv
 from sentifuse.manifests.utterances import Utterance
 
 Tie = Literal["speaker", "dialogue", "clip", "text"]
@@ -26,7 +26,7 @@ LONG_SENTENCE = 30  # characters. Within dialogues, shorter ones such as "Yeah, 
 
 
 def tie_values(utterances: Sequence[Utterance], tie: Tie) -> list[Hashable]:
-    """What each row would share with others, or None. A text ties only rows that name no clip of their own."""
+    """Each row's value for this tie, or None if it has none. Text ties only the rows that name no clip."""
     if tie == "speaker":
         return [natural_key(u.speaker.casefold()) if u.speaker else None for u in utterances]
     if tie == "clip":
@@ -43,14 +43,15 @@ def tie_values(utterances: Sequence[Utterance], tie: Tie) -> list[Hashable]:
 
 
 def own_name(utterance: Utterance, role: str) -> str:
-    """In one form, so that no split is drawn anew when a spreadsheet strips leading zeros."""
+    """A row's speaker, dialogue or text, normalised so that stripping leading zeros does not change its split."""
     return without_zeros(unicodedata.normalize("NFC", getattr(utterance, role) or utterance.dialogue))
 
 
 class Groups:
-    """A split is drawn from a group's name. `recorded` gives the name that each speaker or dialogue had at first.
+    """The groups of a corpus, with the names that their splits are drawn from.
 
-    So rows keep their split when others join their group.
+    `recorded` gives the group name that each speaker or dialogue had at first, so rows keep their split when others
+    join their group.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Groups:
                 self.names[row] = recorded.get(self._own[row], first)
 
     def to_record(self) -> dict[str, str]:
-        """A group of several is named by a hash, so that the name can outlive a member who is withdrawn."""
+        """Each member's group name, to be saved. A group of several gets a hash, which outlives a withdrawn member."""
         record: dict[str, str] = {}
         for rows in self.members:
             own = {self._own[row] for row in rows}
@@ -78,15 +79,15 @@ class Groups:
     def splitter(self) -> Splitter:
         return Splitter(self.utterances, self.names)
 
-    def torn(self, utterances: Sequence[Utterance], among: Iterable[int]) -> tuple[int, int] | None:
-        """Two of these rows that are of one group and lie in different splits, if there are any."""
+    def find_leak(self, utterances: Sequence[Utterance], among: Iterable[int]) -> tuple[int, int] | None:
+        """Find two rows among these that are in one group but in different splits."""
         chosen = set(among)
         members = ([row for row in rows if row in chosen] for rows in self.members)
         pairs = ((rows[0], row) for rows in members for row in rows)
         return next(((a, b) for a, b in pairs if utterances[a].split != utterances[b].split), None)
 
-    def marked(self, utterances: Sequence[Utterance]) -> list[Utterance]:
-        """With each row's group, unless the groups are just the dialogues."""
+    def with_groups(self, utterances: Sequence[Utterance]) -> list[Utterance]:
+        """Return the utterances with `group` set. It stays empty if the groups are just the dialogues."""
         dialogues = [{utterances[row].dialogue for row in rows} for rows in self.members]
         if sum(map(len, dialogues)) == len(dialogues) == len(set().union(*dialogues)):
             return list(utterances)
@@ -103,7 +104,7 @@ def format_groups(role: str, record: Mapping[str, str]) -> str:
 
 
 def read_groups(path: Path, role: str) -> dict[str, str]:
-    """Empty if there is no such file, or if it is for other ties than today's."""
+    """Read the saved group names. There are none if the file is absent, or was written for another role."""
     if not path.exists():
         return {}
     needs = "It needs the columns that `sentifuse init` gave it. Restore it from git."
@@ -112,7 +113,7 @@ def read_groups(path: Path, role: str) -> dict[str, str]:
 
 
 def _connected(columns: Sequence[Sequence[Hashable]]) -> list[list[int]]:
-    """The sets of rows that equal values in any column join, by union-find."""
+    """Find the sets of rows that are connected by equal values in any column, by union-find."""
     parents = list(range(len(columns[0])))
 
     def root(row: int) -> int:

@@ -1,4 +1,4 @@
-"""Ids are strings, but people and spreadsheets treat the digits in them as numbers."""
+"""Comparing ids. They are strings, but people and spreadsheets treat the digits in them as numbers."""
 
 import re
 import unicodedata
@@ -14,23 +14,23 @@ MMSA_SEPARATOR = "$_$"  # between dialogue and turn, in that toolkit's ids
 
 
 def natural_key(name: str) -> NaturalKey:
-    """Sorts 2 before 10. Equal in any Unicode form, and for 0007 and 7, as a spreadsheet makes of it."""
+    """A sort key that puts 2 before 10. It is equal for 0007 and 7, and for all Unicode forms of a name."""
     name = unicodedata.normalize("NFC", name)
     return tuple(int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,1000})", name)))
 
 
 def plain_id(cell: str) -> str:
-    """2.0 is 2: pandas writes a column of whole numbers that way once it has held an empty cell."""
+    """Turn 2.0 into 2. pandas writes whole numbers that way in a column that has held an empty cell."""
     return cell.removesuffix(".0") if re.fullmatch(r"[0-9]+\.0", cell) else cell
 
 
 def without_zeros(name: str) -> str:
-    """A whole number as a spreadsheet would save it."""
+    """Strip the leading zeros from a whole number, as a spreadsheet does."""
     return name.lstrip("0") or "0" if name.isdecimal() else name
 
 
 def match_names(wanted: Collection[str], offered: Collection[str], place: Path) -> dict[str, str]:
-    """For each wanted name, the offered one that is the same, or else differs only in leading zeros or Unicode form."""
+    """Match each wanted name to an offered one that is equal, or differs only in leading zeros or Unicode form."""
     matched = {name: name for name in set(wanted) & set(offered)}
     spare = _by_key(name for name in offered if name not in matched)
     for key, names in _by_key(name for name in wanted if name not in matched).items():
@@ -48,3 +48,8 @@ def _by_key(names: Iterable[str]) -> dict[NaturalKey, list[str]]:
     for name in names:
         groups[natural_key(name)].append(name)
     return groups
+
+
+def turn_at(seconds: float) -> str:
+    """Name a turn by its start, in milliseconds."""
+    return str(round(1000 * max(seconds, 0)))

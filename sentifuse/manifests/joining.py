@@ -5,13 +5,13 @@ from itertools import combinations
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.columns import find_roles, key_of, role_columns
+from sentifuse.manifests.formats.tables import Row, Table
 from sentifuse.manifests.ids import plain_id
 from sentifuse.manifests.splits import split_named_in
-from sentifuse.manifests.tables import Row, Table
 
 
 def join_tables(tables: Sequence[Table], chosen: Mapping[str, str]) -> Table:
-    """Columns are matched by role, and else by name. A table with no split column has its split in its name."""
+    """Stack tables, matching columns by role or else by name. A table with no split column is named after its split."""
     if len(tables) == 1:
         return tables[0]
     roles = [find_roles(table, chosen) for table in tables]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from sentifuse.errors import SentifuseError
+from sentifuse.errors import SentifuseError, first_few
 from sentifuse.manifests.casing import normalise_case
 from sentifuse.manifests.columns import (
     KEYS,
@@ -19,13 +19,13 @@ from sentifuse.manifests.columns import (
     names_for,
     role_columns,
 )
+from sentifuse.manifests.formats.reader import NoHeader, read_tables
+from sentifuse.manifests.formats.tables import Row, Table
 from sentifuse.manifests.grouping import GROUPS_FILE, Groups, Tie, read_groups
-from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id
+from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id, turn_at
 from sentifuse.manifests.joining import join_tables
 from sentifuse.manifests.order import in_time_order
-from sentifuse.manifests.reader import NoHeader, read_tables
 from sentifuse.manifests.splits import Splitter, split_of
-from sentifuse.manifests.tables import Row, Table
 from sentifuse.manifests.utterances import Manifest, Utterance
 
 WORDS = {"negative": -1.0, "neg": -1.0, "neutral": 0.0, "neu": 0.0, "positive": 1.0, "pos": 1.0}
@@ -47,8 +47,11 @@ NEEDS = (
 
 
 def read_labels(path: Path | str, columns: Mapping[str, str] | None = None, split_seed: int | None = None) -> Manifest:
-    """`columns` and `split_seed` are as under `dataset` in params.yaml. A workspace's table keeps its grouping."""
-    table = LabelTable.read([Path(path)], columns or {}).labelled()
+    """Read a label table. `columns` and `split_seed` are as under `dataset` in params.yaml.
+
+    If the table belongs to a workspace, its splits are drawn with that workspace's `group_by`.
+    """
+    table = LabelTable.read([Path(path)], columns or {}).check_labels()
     if "split" not in table.roles and split_seed is None:  # any other seed would train on a workspace's test rows
         raise SentifuseError(
             f"{path} has no split column. Pass split_seed, as dataset.split_seed in params.yaml has it."
@@ -67,7 +70,7 @@ def _group_by_of_workspace(labels: Path) -> list[Tie] | None:
 
 
 def read_label_table(paths: Sequence[Path], chosen: Mapping[str, str]) -> Table:
-    """The header is the first line that names two roles. Failing that, the first that names the text or the file."""
+    """Read and join label tables. The header is the first line that names two roles, or else the text or the file."""
     check_roles(chosen)
 
     def is_header(names: list[str]) -> bool:
@@ -96,7 +99,7 @@ def clean_text(text: str) -> str:
 
 
 class LabelTable:
-    """A table's utterances, in the order of its rows, and with the split '' where it gives none."""
+    """A table's utterances, in the order of its rows. Their split is '' where the table gives none."""
 
     def __init__(self, table: Table, chosen: Mapping[str, str]) -> None:
         self.table, self.chosen, self.roles = table, dict(chosen), find_roles(table, chosen)
@@ -110,12 +113,12 @@ class LabelTable:
         self._files: dict[str, set[str]] = defaultdict(set)  # of each dialogue
         for row in table.rows if {"dialogue", "media", "start"} <= self.roles.keys() else ():
             self._files[self._cell(row, "dialogue")].add(self._cell(row, "media"))
-        self._kinds: dict[bool, Row] = {}  # the first row whose label is a word, and the first whose label is a number
+        self._kinds: dict[str, Row] = {}  # the first row whose label is a "word", and the first with a "number"
         self.utterances = [self._utterance(row) for row in table.rows]
         first: dict[str, Row] = {}
         for utterance, row in zip(self.utterances, table.rows, strict=True):
             if (other := first.setdefault(utterance.id, row)) is not row:
-                place = f"line {other.line}" + f" of {other.source}" * (other.source != row.source)
+                place = f"line {other.line}" + (f" of {other.source}" if other.source != row.source else "")
                 raise table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
         by_time = in_time_order(self.utterances)
         self.utterances, self._is_by_time = by_time or self.utterances, by_time is not None
@@ -124,8 +127,8 @@ class LabelTable:
     def read(cls, paths: Sequence[Path], chosen: Mapping[str, str]) -> "LabelTable":
         return cls(read_label_table(paths, chosen), chosen)
 
-    def labelled(self, within: tuple[float, float] | None = None) -> "LabelTable":
-        """Itself, once it is seen to have a label column, and no label out of this range."""
+    def check_labels(self, within: tuple[float, float] | None = None) -> "LabelTable":
+        """Check that there is a label column, and that every label lies `within` this range. Return this table."""
         if "label" not in self.roles:
             raise self._lacks("label")
         for utterance, row in zip(self.utterances, self.table.rows, strict=True):
@@ -138,13 +141,13 @@ class LabelTable:
         return self
 
     def leave_out(self, unwanted: Callable[[Utterance], bool]) -> None:
-        """The other rows keep their ids, even those that come from counting rows."""
+        """Drop some rows. The others keep their ids, even ids that come from counting rows."""
         kept = [pair for pair in zip(self.utterances, self.table.rows, strict=True) if not unwanted(pair[0])]
         self.utterances, self.table = [u for u, _ in kept], replace(self.table, rows=[row for _, row in kept])
 
     @property
     def is_numbered(self) -> bool:
-        """Whether the rows are known only by their places in the table."""
+        """Whether the rows have no ids, and are known only by their row numbers."""
         return not {"dialogue", "media"} & self.roles.keys()
 
     @property
@@ -158,13 +161,13 @@ class LabelTable:
         used = {column for columns in self.columns.values() for column in columns}
         return [column for column, name in enumerate(self.table.header) if name and column not in used]
 
-    def understood(self) -> Iterator[str]:
-        """Which column has which role, and how the turns are ordered."""
+    def describe_columns(self) -> Iterator[str]:
+        """Yield sentences that tell the user which column has which role, and how the turns are ordered."""
         titles = {role: self.title(role) for role in USUAL_NAMES if role in self.roles}
-        titles |= {"label": f"the mean of {titles['label']}"} if self.columns.get("label", [])[1:] else {}
+        titles |= {"label": f"the mean of {titles['label']}"} if len(self.columns.get("label", [])) > 1 else {}
         yield "Columns: " + "; ".join(f"{role} = {title}" for role, title in titles.items()) + "."
         if unused := [self.table.titles[column].strip() for column in self.unused_columns()]:
-            yield f"Unused columns: {', '.join(unused[:LISTED])}{' and more' if unused[LISTED:] else ''}."
+            yield f"Unused columns: {first_few(unused, LISTED)}."
         if len({u.dialogue for u in self.utterances}) == len(self.utterances):
             yield "Each row is a dialogue of its own."
         elif self._is_by_time or (
@@ -175,7 +178,7 @@ class LabelTable:
             yield f"Turns are in the order of {titles.get('turn') or ('their ids' if self._whole_ids else 'the rows')}."
 
     def name_role(self, ties: Sequence[Tie]) -> str:
-        """The field from which a row's split is drawn."""
+        """The field that names a row's group, and so decides its drawn split."""
         return "speaker" if "speaker" in ties else "text" if self.is_numbered and "text" in ties else "dialogue"
 
     def groups(self, ties: Sequence[Tie], recorded: Mapping[str, str] | None = None) -> Groups:
@@ -187,9 +190,10 @@ class LabelTable:
         group_by: Sequence[Tie] | None = None,
         recorded: Mapping[str, str] | None = None,
     ) -> Manifest:
-        """With no `group_by`, splits are drawn by a speaker column that was asked for, or else by dialogue.
+        """Build the manifest, drawing any splits that the table lacks.
 
-        `recorded` holds the groups' first names. By default, they are read from the file beside the table.
+        With no `group_by`, splits are drawn by speaker if the user named that column, and otherwise by dialogue.
+        `recorded` holds the groups' first names. By default they are read from the file beside the table.
         """
         if group_by is None:
             role = self.name_role(["speaker"] if self.chosen.get("speaker") else ["text"])
@@ -205,14 +209,14 @@ class LabelTable:
         groups = self.groups(group_by, recorded)
         utterances = groups.splitter().split(split_seed)
         self._refuse_joined_groups(groups, utterances)
-        return Manifest(groups.marked(utterances))
+        return Manifest(groups.with_groups(utterances))
 
     def _refuse_joined_groups(self, groups: Groups, split: Sequence[Utterance]) -> None:
-        """New rows can join two groups whose splits were drawn apart. Neither may move, and no split may leak."""
+        """Stop if new rows connect two groups that were drawn for different splits, which would leak."""
         drawn = {given.split for given, u in zip(self.utterances, split, strict=True) if given.split != u.split}
         among = [row for row, u in enumerate(self.utterances) if u.split in drawn and u.label is not None]
-        if torn := groups.torn(split, among):
-            first, second = torn
+        if leak := groups.find_leak(split, among):
+            first, second = leak
             raise self.table.error(
                 self.table.rows[second],
                 f"this row was drawn for {split[second].split} and line {self.table.rows[first].line} for "
@@ -264,9 +268,10 @@ class LabelTable:
         return utterance
 
     def _id(self, row: Row, cells: Mapping[str, str], media: str, start: float | None) -> tuple[str, str]:
-        """With no dialogue column, a file is a dialogue; with no file either, each row is one.
+        """Return the row's dialogue and turn.
 
-        With no turn column, the turns of one recording are named by their start in milliseconds; others are counted.
+        With no dialogue column, each file is a dialogue. With no files either, each row is one. With no turn column,
+        the turns of one recording are named by their start in milliseconds, and other turns are counted.
         """
         if "dialogue" in cells:
             dialogue = plain_id(cells["dialogue"])
@@ -280,7 +285,7 @@ class LabelTable:
         elif self._whole_ids and "/" in dialogue.replace(MMSA_SEPARATOR, "/"):
             dialogue, _, turn = dialogue.replace(MMSA_SEPARATOR, "/").rpartition("/")
         elif start is not None and len(self._files.get(dialogue, ())) <= 1:
-            turn = str(round(1000 * max(start, 0)))
+            turn = turn_at(start)
         else:
             turn = str(self._turns[dialogue]) if "dialogue" in cells else "1"
         if not dialogue or not turn:
@@ -299,9 +304,9 @@ class LabelTable:
                 raise self.table.error(row, f"the label '{cell}' {fault}. Correct it, or leave it empty.")
             if not math.isnan(value):
                 values.append(value)
-                self._kinds.setdefault(is_word, row)
+                self._kinds.setdefault("word" if is_word else "number", row)
         if len(self._kinds) > 1:
-            word, number = (self._kinds[is_word].line for is_word in (True, False))
+            word, number = self._kinds["word"].line, self._kinds["number"].line
             raise self.table.error(
                 row, f"the label on line {word} is a word, and that on line {number} a number. Write all in one way."
             )
@@ -311,7 +316,7 @@ class LabelTable:
         return sum(values) / len(values) if (values := self.ratings(row)) else None
 
     def _times(self, row: Row) -> tuple[float | None, float | None]:
-        """A start before 0, or a stretch of no length, matters only if the row has to be cut."""
+        """Return the row's start and end. A negative start or an empty span is an error only once the row is cut."""
         if "start" not in self.roles:
             return None, None
         roles = ("start", "end" if "end" in self.roles else "duration")

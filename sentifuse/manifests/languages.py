@@ -12,7 +12,7 @@ IDEOGRAPH, KANA, LATIN = re.compile("[\u4e00-\u9fff]"), re.compile("[\u3040-\u30
 
 
 def language_of(texts: Sequence[str]) -> str:
-    """A code such as en. English, unless a quarter of the text is surely something else, or in another script."""
+    """Detect the language code, such as en. It is English unless a quarter of the text is clearly something else."""
     texts = [text for text in texts if any(map(str.isalpha, text))]
     if 2 * sum(bool(IDEOGRAPH.search(text) and not KANA.search(text)) for text in texts) > len(texts):
         return "zh"

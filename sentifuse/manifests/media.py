@@ -16,12 +16,12 @@ AUDIO_SUFFIXES = (".wav", ".flac", ".m4a", ".mp3", ".ogg", ".opus", ".aac", ".ai
 SUFFIXES = VIDEO_SUFFIXES + AUDIO_SUFFIXES  # in order of preference, where a clip lies there in several forms
 FLAT_NAMES = ("{dialogue}_{turn}", "{dialogue}-{turn}", "dia{dialogue}_utt{turn}")  # the last is MELD's
 MOST_SPLIT_FOLDERS = 20
-TRAITS = ("mute", "tracks", "gaps", "late")  # the fields of a survey
+TRAITS = ("mute", "tracks", "gaps", "late")  # the flags of MediaInfo
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """A file, or a stretch of one, and whom to attend to in it. The fields are those of an `Utterance`."""
+    """A file or a span of one, with the channel and the face to use. The fields are those of an `Utterance`."""
 
     path: Path
     start: float | None = None
@@ -31,10 +31,10 @@ class Clip:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
-    """What a file holds, as far as that decides how it is read."""
+class MediaInfo:
+    """The properties of a media file that decide how it is read."""
 
-    seconds: float = 0.0  # as it says
+    seconds: float = 0.0  # as its header states
     mute: bool = False
     tracks: bool = False  # it has several of sound
     gaps: bool = False  # in its sound
@@ -44,7 +44,7 @@ class Survey:
         return " ".join([f"{self.seconds:.2f}", *(name for name in TRAITS if getattr(self, name))])
 
     @classmethod
-    def parse(cls, text: str) -> "Survey":
+    def parse(cls, text: str) -> "MediaInfo":
         seconds, *traits = text.split() or ["0"]
         return cls(float(seconds), *(name in traits for name in TRAITS))
 
@@ -55,7 +55,7 @@ def without_media_suffix(name: str) -> str:
 
 
 class MediaFolder:
-    """Files that the label table names, or that are named after its ids. docs/data.md lists the layouts."""
+    """Finds the files that the label table names, or that are named after its ids. docs/data.md lists the layouts."""
 
     def __init__(self, root: Path, suffixes: tuple[str, ...] = SUFFIXES) -> None:
         self.root, self.suffixes = root, suffixes
@@ -101,7 +101,7 @@ class MediaFolder:
         return files[0] if len({p.stem for p in files}) == 1 else None
 
     def _entries_by_name(self, folder: Path) -> dict[str, list[Path]]:
-        """Each entry by its plain name, and a clip also without its suffix. The preferred form is first."""
+        """Index a folder by normalised name, and its clips also by their stems. The preferred format comes first."""
         if folder not in self._by_name:
             names = self._by_name[folder] = defaultdict[str, list[Path]](list)
             for path in sorted(self._list(folder), key=self._preference):
@@ -123,7 +123,7 @@ class MediaFolder:
         return str(path).removeprefix(f"{self.root}{os.sep}").replace(os.sep, "/")
 
     def unused(self, clips: Collection[Clip]) -> list[Path]:
-        """The files that no utterance has, in any form."""
+        """The media files that no utterance uses, in any format."""
         used = {clip.path.with_suffix("") for clip in clips}
         files = (path for path in self.root.rglob("*") if self._is_media(path))
         return sorted(path for path in files if path.with_suffix("") not in used)
@@ -175,7 +175,7 @@ def _plain(name: str) -> str:
 
 
 class ListedFolder(MediaFolder):
-    """A media folder as a list of its files gives it, for a machine that does not have them."""
+    """A media folder that is simulated from a list of paths, for a machine that does not have the files."""
 
     def __init__(self, root: Path, files: Iterable[Path]) -> None:
         super().__init__(root)

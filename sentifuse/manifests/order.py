@@ -27,9 +27,9 @@ def out_of_time(utterances: Sequence[Utterance]) -> dict[str, bool]:
 
 
 def in_time_order(utterances: Sequence[Utterance]) -> list[Utterance] | None:
-    """With each turn's position by its start. None where the turns' names give the order.
+    """Order each dialogue's turns by their start times. Return None if the turns' names should give the order.
 
-    Names such as F000 and M000 say nothing of it. Numbers do, unless the times contradict them in many dialogues.
+    Names such as F000 and M000 do not give it. Numbers do, unless the times contradict them in many dialogues.
     """
     dialogues = out_of_time(utterances)
     allowed = MOST_SLIPS * len(dialogues) if all(u.turn.isdecimal() for u in utterances) else 0

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from sentifuse.errors import first_few
 from sentifuse.files import digest
-from sentifuse.manifests.tables import Row, Table
+from sentifuse.manifests.formats.tables import Row, Table
 from sentifuse.manifests.utterances import SPLITS, Utterance
 
 SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
@@ -22,7 +23,7 @@ DRAWS = 200_000  # spent on finding a seed: many seeds for few groups, and few f
 
 
 def split_called(word: str) -> str | None:
-    """That of a cell or word such as Dev or Test1."""
+    """The split that a cell or word such as Dev or Test1 stands for, if any."""
     name = re.sub(r"[\s_-]?(\d|set)$", "", word.casefold())
     return split if (split := SPLIT_NAMES.get(name, name)) in SPLITS else None
 
@@ -35,14 +36,14 @@ def split_of(table: Table, row: Row, column: int) -> str:
         remedy = f"Write train, valid or test, and put quotes around a cell that holds '{table.separator}'."
     else:
         remedy = (
-            f"It holds {', '.join(values[:LISTED])}{' and more' if values[LISTED:] else ''}. Write train, valid or "
+            f"It holds {first_few(values, LISTED)}. Write train, valid or "
             f"test, or give `init` such as --split {cell}=train for each. For no splits, give --column split= ."
         )
     raise table.error(row, f"'{cell}' in column '{table.header[column]}' is not a split. {remedy}")
 
 
 def split_named_in(name: str) -> str | None:
-    """That of a file, sheet or folder such as dev_sent_emo or TrainVideos."""
+    """The split in the name of a file, sheet or folder such as dev_sent_emo or TrainVideos, if any."""
     for words in (re.findall("[a-z]+", name.casefold()), re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)):
         if named := set(filter(None, map(split_called, words))):
             return named.pop() if len(named) == 1 else None
@@ -61,11 +62,11 @@ class Splitter:
         self.shares = {} if "valid" in given else SHARES_OF_TRAIN if given else SHARES
 
     def best_seed(self) -> int:
-        """The one that comes nearest to the shares of rows, and leaves no split empty. No label's value is seen."""
+        """Find the seed whose splits come nearest to their shares and are not empty. No label's value is used."""
 
         def misfit(seed: int) -> tuple[int, float]:
             counts = self._counts(seed)
-            empty = sum(2 - (split == "test") for split in self.shares if not counts[split])
+            empty = sum(1 if split == "test" else 2 for split in self.shares if not counts[split])
             return empty, sum(abs(counts[split] - share * counts.total()) for split, share in self.shares.items())
 
         return min(range(min(500, 1 + DRAWS // (1 + len(self._sizes)))), key=misfit)
@@ -91,7 +92,10 @@ class Splitter:
         return counts
 
     def split(self, seed: int | None) -> list[Utterance]:
-        """With no seed, a validation split is not cut from a training split that the table gives."""
+        """Return the utterances with their splits.
+
+        With no seed, no validation split is cut from a given training split.
+        """
         drawn = "" if self.shares is SHARES else "train" if self.shares and seed is not None else None
         done = [
             replace(u, split=self._draw(group, seed or 0)) if u.split == drawn else u

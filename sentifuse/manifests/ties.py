@@ -1,4 +1,4 @@
-"""Choosing which ties a new corpus's splits keep together: all that it allows, the most important first."""
+"""Choosing what a new corpus's splits keep together: as many ties as the data allows, the most important first."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +9,7 @@ from sentifuse.manifests.splits import Splitter
 
 
 def choose_ties(labels: LabelTable, has_recordings: bool) -> tuple[list[Tie], list[Tie]]:
-    """Those to keep, and those that would leave too few groups to split.
+    """Return the ties to keep, and the ties that would leave too few groups to split.
 
     `has_recordings` says that rows have clips or features of their own, so that a sentence may be said many times.
     """
@@ -35,7 +35,7 @@ def choose_ties(labels: LabelTable, has_recordings: bool) -> tuple[list[Tie], li
 
 
 def _repeats(labels: LabelTable, has_recordings: bool) -> list[Tie]:
-    """The tie between the rows of one utterance, where each rater has a row."""
+    """The tie that joins the rows of one utterance, in case each rater has a row."""
     if "media" in labels.roles:
         return ["clip"] if "dialogue" in labels.roles else []
     if "text" not in labels.roles or (has_recordings and not labels.has_raters):
@@ -53,7 +53,7 @@ def _can_add(labels: LabelTable, kept: list[Tie], tie: Tie) -> bool:
 
 
 def _can_split(labels: LabelTable, ties: list[Tie]) -> bool:
-    """Whether these groups are small enough to draw splits from. If the table gives its own, they serve for folds."""
+    """Whether these ties leave groups that are small enough to draw splits from, or folds if the splits are given."""
     groups = labels.groups(ties, labels.groups(ties).to_record())
     if not (splitter := groups.splitter()).shares:
         splitter = Splitter([replace(u, split="") for u in labels.utterances], groups.names)
@@ -61,8 +61,8 @@ def _can_split(labels: LabelTable, ties: list[Tie]) -> bool:
 
 
 def _can_keep_speakers_apart(labels: LabelTable, kept: list[Tie]) -> bool:
-    """Where a table's own splits share their speakers, its scores are about those speakers and no others."""
+    """Whether to group by speaker. If the table's own splits share speakers, its scores are about those speakers."""
     speakers = labels.groups(["speaker"])
     given = [row for row, u in enumerate(labels.utterances) if u.split]
-    is_shared = not speakers.splitter().shares and speakers.torn(labels.utterances, given)
+    is_shared = not speakers.splitter().shares and speakers.find_leak(labels.utterances, given)
     return not is_shared and _can_split(labels, [*kept, "speaker"])

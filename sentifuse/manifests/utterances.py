@@ -39,7 +39,7 @@ class Manifest:
     """A corpus's utterances: dialogue by dialogue, each in the order of its turns."""
 
     def __init__(self, utterances: Iterable[Utterance], original: "Manifest | None" = None) -> None:
-        """`original` is the corpus with its own splits, where these are those of a fold."""
+        """For a fold's manifest, `original` is the corpus with its own splits."""
         self.original = original
         self._candidates: dict[tuple[str, str, bool], list[int]] = {}  # for random context
         self.utterances = sorted(utterances, key=lambda u: (u.dialogue, u.position, natural_key(u.turn), u.turn))
@@ -63,7 +63,7 @@ class Manifest:
         return self._visible(position, range(max(0, position - window), position), adapted)
 
     def random_context(self, position: int, window: int, adapted: bool = False) -> list[int]:
-        """As many turns as `context` gives, drawn from anywhere else in the dialogue. The same ones every time."""
+        """As many turns as `context` gives, drawn from the rest of the dialogue. The draw is seeded by the id."""
         main = self.utterances[position]
         start, end = (
             find(self.utterances, main.dialogue, key=lambda u: u.dialogue) for find in (bisect_left, bisect_right)

@@ -27,7 +27,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def run_tasks(settings: FeatureSettings, tasks: Sequence[list[Job]]) -> Generator[Outcome, None, None]:
-    """Each task's outcome, as it ends. Only a few are under way at once, so finished rows never pile up."""
+    """Yield each task's outcome as it ends. Only a few run at once, so finished rows never pile up."""
     address = os.environ.get(SCHEDULER_VARIABLE)
     with _existing_cluster(address) if address else _local_cluster(worker_environments(settings, len(tasks))) as client:
         waiting, suspects, deaths_in_a_row = deque(tasks), [], 0
@@ -74,7 +74,7 @@ def _completed(
 
 
 def _count_workers(client: Client) -> int:
-    """Asked anew each time, since a cluster's workers come and go."""
+    """Count the workers that the cluster has now. They may come and go."""
     return max(1, len(client.nthreads()))
 
 
@@ -93,7 +93,7 @@ def _existing_cluster(address: str) -> Iterator[Client]:
 
 
 def worker_environments(settings: FeatureSettings, tasks: int) -> list[dict[str, str]]:
-    """One worker a GPU, or else one a core as far as memory allows."""
+    """The environment of each local worker: one for each GPU, or else one for each core as far as memory allows."""
     gpus = _gpus() if settings.uses_torch else []
     count = min(tasks, worker_count(len(gpus) or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))))
     return [{"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {} for i in range(count)]

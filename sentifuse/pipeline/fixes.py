@@ -9,41 +9,43 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 
-from sentifuse.manifests.media import Survey
+from sentifuse.manifests.media import MediaInfo
 from sentifuse.pipeline.settings import FeatureSettings
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class ClipTraits:
     """What every machine knows of an utterance's clip, whether or not it has the file."""
 
     start: float | None  # where it is cut from a recording
-    survey: Survey
+    media_info: MediaInfo
 
 
 @dataclass(frozen=True)
 class Fix:
     name: str
-    can_change: Callable[[FeatureSettings, Stretch | None], bool]  # a row of this feature; None where it reads no clip
+    can_change: Callable[
+        [FeatureSettings, ClipTraits | None], bool
+    ]  # a row of this feature; None where it reads no clip
 
 
-def _seeks(_: FeatureSettings, stretch: Stretch | None) -> bool:
-    """A seek could land after the start of the cut. Nothing seeks within a recording's first second."""
-    return stretch is not None and stretch.start is not None and stretch.start > 1
+def _seeks(_: FeatureSettings, traits: ClipTraits | None) -> bool:
+    """Select the cuts that start after the first second. The seek for those could land after the cut's start."""
+    return traits is not None and traits.start is not None and traits.start > 1
 
 
-def _has_uneven_sound(settings: FeatureSettings, stretch: Stretch | None) -> bool:
-    """Sound was taken from the first track alone, and run together across gaps."""
-    if stretch is None or settings.reads != "audio":
+def _has_uneven_sound(settings: FeatureSettings, traits: ClipTraits | None) -> bool:
+    """Select sound with gaps, several tracks or a late start. Only the first track was read, and gaps were closed."""
+    if traits is None or settings.reads != "audio":
         return False
-    return stretch.survey.gaps or stretch.survey.tracks or (stretch.survey.late and stretch.start is not None)
+    return traits.media_info.gaps or traits.media_info.tracks or (traits.media_info.late and traits.start is not None)
 
 
 FIXES = (Fix("seek before the origin", _seeks), Fix("sound by its timestamps and tracks", _has_uneven_sound))
 
 
 def reader_version(settings: FeatureSettings) -> str:
-    """Names the code that found a row unreadable. Such a row is tried again whenever this changes."""
+    """The version of the code that reads this feature's content. Unreadable rows are tried again when it changes."""
     return clip_reader_version() if settings.reads in ("audio", "video") else f"fixes {len(FIXES)}"
 
 

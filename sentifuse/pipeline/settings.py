@@ -1,9 +1,7 @@
-"""The register of extractors, with the settings of each. Reading it imports no model code."""
+"""What all extractors share: their interface and their base settings. Importing it loads no model code."""
 
-import pkgutil
-import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from sentifuse.cache.keys import AT_LAYER
@@ -13,17 +11,14 @@ if TYPE_CHECKING:
     from sentifuse.cache.shards import Views
 
 WHISPER = "openai/whisper-small"  # transcribes, unless another is named
-MASK = "<mask>"
-TEXT = "{text}"
 DERIVED = {"derived": True}  # marks a field that params.yaml can't set
 CUT_SHORT = "the file is cut short"  # a reason that the audit counts apart
 
 Pooling = Literal["mean", "std", "sequence"]
-TextPooling = Literal["mean", "std", "first", "mask", "sequence"]
 
 
 class Unreadable(Exception):
-    """Content that gives no features, however often it is tried. The message is the reason."""
+    """Raised for content that can never give features. The row is masked, and the message is shown as the reason."""
 
 
 class Extractor(Protocol):
@@ -36,15 +31,16 @@ class Extractor(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
-    name: ClassVar[str]
-    implementation: ClassVar[str]
+    """The fields are what params.yaml may set for a feature. Unless named below, each is part of its recipe."""
+
+    name: ClassVar[str]  # its key in EXTRACTORS
     version: ClassVar[int] = 1  # raise it when the same settings give other numbers
     reads: ClassVar[Literal["text", "audio", "video", "table"]]
     uses_torch: ClassVar[bool] = True
     rows_per_task: ClassVar[int] = 16
     outside_recipe: ClassVar[tuple[str, ...]] = ("context",)
-    # In the recipe only where they are set, so that offering a setting encodes nobody's features again.
-    optional: ClassVar[tuple[str, ...]] = ("keep_layers", "trim", "search_every", "adapt", "trained_on", "adapter")
+    # A setting that is added later goes here, so that the keys of rows which do not use it stay the same.
+    in_recipe_if_set: ClassVar[tuple[str, ...]] = ()
 
     pooling: tuple[str, ...] = ("mean",)
     context: int = 0  # also encode so many preceding turns together, for runs with `context: joined`
@@ -58,16 +54,21 @@ class FeatureSettings:
         return {
             name: list(value) if isinstance(value, tuple) else value  # as JSON gives it back
             for name, value in settings.items()
-            if name not in self.outside_recipe and (value or name not in self.optional)
+            if name not in self.outside_recipe and (value or name not in self.in_recipe_if_set)
         }
 
     @property
     def views(self) -> list[str]:
         return sorted(self.pooling)
 
+    @property
+    def is_adapted(self) -> bool:
+        """Whether its encoder is first tuned on the training labels."""
+        return False
+
     def load(self) -> Extractor:
-        extractor: Extractor = pkgutil.resolve_name(self.implementation)(self)
-        return extractor
+        """Make the extractor, and load its model."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,8 @@ class ClipSettings(FeatureSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderSettings(FeatureSettings):
+    in_recipe_if_set: ClassVar[tuple[str, ...]] = ("keep_layers",)
+
     model: str  # a name on the Hugging Face hub, or a folder
     revision: str = "main"
     layers: tuple[int, ...] = (-1,)  # averaged. 0 is the input of the first layer, -1 the encoder's output
@@ -96,169 +99,3 @@ class EncoderSettings(FeatureSettings):
     @property
     def views(self) -> list[str]:
         return super().views + [f"{pooling}{AT_LAYER}{n}" for pooling in super().views for n in self.keep_layers]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Adaptation:
-    """How a text encoder is tuned with LoRA on the training split, before it encodes anything."""
-
-    rank: int = 16
-    depth: int = 8  # so many layers are tuned, counted down from the last that is read
-    epochs: int = 3
-    lr: float = 1e-3
-    batch_size: int = 16
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name in ("rank", "depth", "epochs", "lr", "batch_size"):
-            require(0 < getattr(self, name) < float("inf"), f"{name} must be above 0")
-        require(self.seed >= 0, "seed must be 0 or more")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextSettings(EncoderSettings):
-    name = "text"
-    implementation = "sentifuse.pipeline.text:TextEncoder"
-    reads = "text"
-    rows_per_task = 256
-    outside_recipe = ("context", "adapter_file")
-
-    pooling: tuple[TextPooling, ...] = ("mean",)
-    prompt: str = TEXT
-    adapt: Adaptation | None = None
-    adapter: str = ""  # its hash. The user pins one with this; otherwise the workspace fills it in, once there is one
-    # Filled in by the workspace: a hash of the rows that the adapter is tuned on, and the adapter's place.
-    trained_on: str = field(default="", metadata=DERIVED)
-    adapter_file: str = field(default="", metadata=DERIVED)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.adapt is None or self.layers != (0,), "adapt needs a layer above 0 in layers")
-        require(not self.adapter or self.adapt is not None, "adapter needs the `adapt` settings that it was tuned with")
-        require(bool(re.fullmatch("([0-9a-f]{32})?", self.adapter)), "adapter must be the hash that `store ls` shows")
-        require(self.prompt.count(TEXT) == 1, f"prompt must hold {TEXT} once")
-        require(
-            "mask" not in self.pooling or self.prompt.count(MASK) == 1,
-            f"pooling 'mask' needs a prompt with one {MASK}, such as '{TEXT}. It was {MASK}.'",
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class SpeechSettings(ClipSettings, EncoderSettings):
-    name = "speech"
-    implementation = "sentifuse.pipeline.speech:SpeechEncoder"
-    reads = "audio"
-
-    trim: bool = False  # let Whisper hear the clip alone, not filled up to 30 s
-
-
-@dataclass(frozen=True, kw_only=True)
-class AcousticSettings(ClipSettings):
-    name = "acoustics"
-    implementation = "sentifuse.pipeline.acoustics:Acoustics"
-    reads = "audio"
-    uses_torch = False
-
-    mfccs: int = 20
-    measures: tuple[Literal["mfcc", "pitch", "energy", "spectral"], ...] = ("mfcc", "pitch", "energy", "spectral")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(1 <= self.mfccs <= 64, "mfccs must be from 1 to 64")
-        require(len(self.measures) > 0, "measures must name one or more")
-
-
-@dataclass(frozen=True, kw_only=True)
-class FaceSettings(ClipSettings, EncoderSettings):
-    name = "face"
-    implementation = "sentifuse.pipeline.face:FaceEncoder"
-    reads = "video"
-    rows_per_task = 8
-
-    rate: float = 2.0
-    size: int = 224  # a crop's side, in pixels
-    search_every: float = 0.0  # seconds between searches of the whole frame, while the faces stay in view
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(32 <= self.size <= 1024, "size must be from 32 to 1024")
-        require(0 <= self.search_every <= 3600, "search_every must be from 0 to 3600 seconds")
-
-
-@dataclass(frozen=True, kw_only=True)
-class PyFeatSettings(ClipSettings):
-    name = "pyfeat"
-    implementation = "sentifuse.pipeline.pyfeat:PyFeat"
-    reads = "video"
-    rows_per_task = 2
-
-    rate: float = 2.0
-    revision: str = ""  # py-feat's release, which decides its weights. Empty means the one installed at first use.
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableSettings(FeatureSettings):
-    name = "table"
-    implementation = "sentifuse.pipeline.table:TableRows"
-    reads = "table"
-    uses_torch = False
-    rows_per_task = 4096
-    outside_recipe = ("context", "file")
-
-    pooling: tuple[Pooling, ...] = ("mean",)
-    file: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImportedSettings(TableSettings):
-    """Sequences that `sentifuse store import` brought in. `file` is the folder that it wrote."""
-
-    name = "imported"
-    implementation = "sentifuse.pipeline.table:ImportedRows"
-    rows_per_task = 64
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckSettings(FeatureSettings):
-    """The audit's look at each clip. It is no feature, so params.yaml can't name it."""
-
-    name = "checks"
-    implementation = "sentifuse.pipeline.checks:Checks"
-    reads = "audio"
-    uses_torch = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class CustomSettings(ClipSettings):
-    """A class in the user's own file. It is built as `Class(**options)`, and called with each row's content."""
-
-    name = "custom"
-    implementation = "sentifuse.pipeline.custom:CustomExtractor"
-    outside_recipe = ("context", "code", "workspace", "rows_per_task")
-
-    code: str  # path/to/file.py:Class
-    reads: Literal["text", "audio", "video"]  # type: ignore[misc]
-    revision: str = ""  # once pinned: the class's name, and a hash of its code and of the files in its options
-    workspace: str = field(default=".", metadata=DERIVED)
-    options: dict[str, Any] = field(default_factory=dict, hash=False)
-    pooling: tuple[Pooling, ...] = ("mean",)
-    rate: float = 2.0
-    rows_per_task: int = 16  # type: ignore[misc]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.rows_per_task > 0, "rows_per_task must be above 0")
-
-
-EXTRACTORS: dict[str, type[FeatureSettings]] = {
-    settings.name: settings
-    for settings in (
-        TextSettings,
-        SpeechSettings,
-        AcousticSettings,
-        FaceSettings,
-        PyFeatSettings,
-        TableSettings,
-        ImportedSettings,
-    )
-}

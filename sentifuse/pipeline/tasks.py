@@ -1,4 +1,4 @@
-"""The piece of work that one worker does at a time."""
+"""Tasks: the groups of rows that a worker encodes at a time."""
 
 import threading
 from collections.abc import Sequence
@@ -31,9 +31,13 @@ class Outcome:
     failed: dict[str, str] = field(default_factory=dict)  # the disk's, the memory's or the network's: worth another try
     crashed: list[str] = field(default_factory=list)  # made their process crash, even when alone in it
 
+    @property
+    def keys(self) -> list[str]:
+        return [*self.rows, *self.unreadable, *self.failed, *self.crashed]
+
 
 def plan_tasks(settings: FeatureSettings, jobs: Sequence[Job]) -> list[list[Job]]:
-    """Tasks of like-sized rows. The largest go first, so that no worker is left with a long one at the end."""
+    """Group jobs of similar size into tasks. The largest go first, so no worker is left with a long one at the end."""
     ordered = sorted(jobs, key=lambda job: (-job.size, job.key))
     kept_layers = len(settings.views) // len(settings.pooling) - 1  # a task holds every step of each
     rows = max(1, settings.rows_per_task // (1 + kept_layers // 8))

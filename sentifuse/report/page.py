@@ -10,28 +10,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import sentifuse
 from sentifuse.cache.index import Index
-from sentifuse.fusion.predictions import CROSS_VALIDATED, Prediction, Spread, summarise
+from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, Prediction, summarise
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.manifests.audit import Audit
+from sentifuse.manifests.benchmarks import BENCHMARKS
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.report import plots, scores, tables
-from sentifuse.report.published import BENCHMARKS
-from sentifuse.report.results import TrialResult
-from sentifuse.report.scores import ScoreRow, ScoreTable, has_split, score_table
+from sentifuse.report.results import RunResults
+from sentifuse.report.scores import AblationResults, ScoreRow, ScoreTable, has_split, score_table
 
 CONSTANT = "constant guess"
 WORST_SHOWN, CONTEXT_SHOWN = 8, 2
-
-
-@dataclass(frozen=True)
-class AblationResult:
-    about: str
-    table: ScoreTable
-    tsne: dict[str, list[list[float]]]
-
-    @property
-    def within_noise(self) -> bool:
-        return all(self.table.verdict(row) in ("base", "within noise") for row in self.table.rows)
 
 
 @dataclass(frozen=True)
@@ -42,20 +31,20 @@ class Report:
     audit: Audit
     features: dict[str, Index]
     settings: dict[str, RunSettings]
-    runs: dict[str, TrialResult]
-    twins: dict[str, TrialResult]  # for each run with several streams, the same on its text alone
+    runs: dict[str, RunResults]
+    twins: dict[str, RunResults]  # for each run with several streams, the same on its text alone
     no_twin: dict[str, str]  # run -> why its twin could not be trained
-    ablations: dict[str, AblationResult]
+    ablations: dict[str, AblationResults]
 
     @cached_property
     def tables(self) -> list[ScoreTable]:
-        """Whether fusion helps: one for each split that has scores, the headline one first."""
+        """A table of each run against its text-only twin, for each split that has scores. The main one is first."""
         splits = ("test", CROSS_VALIDATED, "valid")
         return [self._table(s) for s in splits if any(has_split(run.predictions, s) for run in self.runs.values())]
 
     @cached_property
     def ranking(self) -> ScoreTable | None:
-        """Whether one run beats another, on the test split. Its base is chosen on the validation split."""
+        """A table of the runs' test scores against those of the run with the lowest validation MAE."""
         runs = {name: run for name, run in self.runs.items() if has_split(run.predictions, "test")}
         if len(runs) < 2:
             return None
@@ -75,13 +64,10 @@ class Report:
             for id_ in sorted(means, key=lambda id_: -abs(means[id_][0] - means[id_][1]))[:WORST_SHOWN]
         ]
 
-    def factors(self, run: str) -> dict[str, Spread]:
-        return {name: Spread.of(x.tolist()) for name, x in self.runs[run].insights.items() if name.endswith(" factor")}
-
     def _table(self, split: str) -> ScoreTable:
         runs = {name: run for name, run in self.runs.items() if has_split(run.predictions, split)}
         titles = {run.key: name for name, run in reversed(runs.items())}  # a twin may be a run, or another's twin
-        rows: dict[str, TrialResult] = {}
+        rows: dict[str, RunResults] = {}
         bases = {}
         for name, run in runs.items():
             rows.setdefault(name, run)
@@ -107,6 +93,6 @@ class Report:
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text, not matplotlib
             return templates.get_template("index.html").render(
                 report=self,
-                benchmarks=sorted(BENCHMARKS, key=lambda benchmark: not benchmark.is_corpus(self.manifest)),
+                benchmarks=sorted(BENCHMARKS.values(), key=lambda benchmark: not benchmark.matches(self.manifest)),
                 version=sentifuse.__version__,
             )

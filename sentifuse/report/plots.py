@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sentifuse.cache.shards import Array
-from sentifuse.fusion.metrics import classes
-from sentifuse.report.results import TrialResult
+from sentifuse.fusion.evaluation.metrics import classes
+from sentifuse.report.results import RunResults
 
 INK, FAINT = "#1f5f8b", "#9aa5ad"
 PANEL = (2.75, 2.6)  # inches
@@ -29,10 +29,11 @@ STYLE: Any = {
 
 
 @matplotlib.rc_context(STYLE)
-def run_figure(result: TrialResult, split: str, protocol: str) -> str:
+def run_figure(result: RunResults, split: str, protocol: str) -> str:
     """Learning curves, prediction against label, errors by label, and the confusion matrix."""
     figure, (curves, scatter, errors, confusion) = _panels(4)
-    for curve in result.curves:
+    for epochs in result.history:
+        curve = [epoch["valid_mae"] for epoch in epochs]
         curves.plot(range(1, len(curve) + 1), curve, color=INK, alpha=0.6, linewidth=1)
         curves.plot(np.argmin(curve) + 1, min(curve), "o", color=INK, markersize=4)
     curves.set(title="Learning curve of each seed", xlabel="epoch", ylabel="validation MAE")
@@ -63,7 +64,7 @@ def run_figure(result: TrialResult, split: str, protocol: str) -> str:
 
 @matplotlib.rc_context(STYLE)
 def gates_figure(gates: Array, streams: Sequence[str]) -> str:
-    """gates: (seeds, rows, layers, streams)."""
+    """Box plots of the gates, which are (seeds, rows, layers, streams)."""
     figure, panels = _panels(gates.shape[2])
     for layer, panel in enumerate(panels):
         panel.boxplot(gates[:, :, layer].reshape(-1, len(streams)), whis=(0, 100), medianprops={"color": INK})
@@ -75,7 +76,7 @@ def gates_figure(gates: Array, streams: Sequence[str]) -> str:
 
 @matplotlib.rc_context(STYLE)
 def routing_figure(routing: Array, streams: Sequence[str]) -> str:
-    """routing: (seeds, rows, source, target)."""
+    """Heat maps of the routing matrices, which are (seeds, rows, source, target)."""
     figure, panels = _panels(2)
     maps = {
         "Routing, mean": routing.mean(axis=(0, 1)),
@@ -89,7 +90,7 @@ def routing_figure(routing: Array, streams: Sequence[str]) -> str:
 
 @matplotlib.rc_context(STYLE)
 def tsne_figure(maps: Mapping[str, list[list[float]]]) -> str:
-    """For each variant, [x, y, label] of each utterance."""
+    """Scatter plots of each variant's points, which are [x, y, label] for each utterance."""
     figure, panels = _panels(len(maps))
     for panel, (title, points) in zip(panels, maps.items(), strict=True):
         x, y, labels = np.array(points).reshape(-1, 3).T
@@ -101,7 +102,7 @@ def tsne_figure(maps: Mapping[str, list[list[float]]]) -> str:
 
 @matplotlib.rc_context(STYLE)
 def probe_figure(title: str, scores: Mapping[str, Mapping[int, Mapping[str, float]]]) -> bytes:
-    """For each pooling and layer, its `mae` and `corr`. This one is a PNG file of its own."""
+    """Plot `mae` and `corr` by layer for each pooling, and return the PNG file's bytes."""
     figure, panels = _panels(2)
     figure.set_figwidth(3 * PANEL[0])
     for panel, metric, name in zip(panels, ("mae", "corr"), ("MAE", "r"), strict=True):

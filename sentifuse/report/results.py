@@ -1,42 +1,25 @@
-"""What a trial left in its folder."""
+"""The results of a trained run or ablation variant, as the tables and the report read them."""
 
-import csv
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from sentifuse.cache.shards import Array
-from sentifuse.files import read_json
-from sentifuse.fusion.predictions import Prediction, averaged, read_predictions
-
-TRIAL_FILES = ("predictions.csv", "history.csv", "metrics.json", "insights.safetensors", "trial.json")
+from sentifuse.fusion.evaluation.predictions import MeanStd, Prediction, averaged
 
 
 @dataclass(frozen=True)
-class TrialResult:
-    key: str
+class RunResults:
+    key: str  # a hash of all that the results depend on
     parameters: dict[str, int]  # `fusion`, and `all` with the input and output layers
-    flops: float
+    flops: float  # of one prediction
     microseconds: float
     predictions: list[Prediction]
-    curves: list[list[float]]  # each seed's validation MAE, by epoch
+    history: list[list[dict[str, float]]]  # for each seed and epoch: the training losses and the validation MAE
     insights: dict[str, Array]
-    tuned: bool = False  # whether its settings were chosen on the validation or cross-validated rows
-    withdrawn: str = ""  # a hash of the withdrawals that had been made
-
-    @classmethod
-    def read(cls, folder: Path) -> "TrialResult":
-        curves: dict[str, list[float]] = {}
-        for row in csv.DictReader((folder / "history.csv").read_text().splitlines()):
-            curves.setdefault(row["seed"], []).append(float(row["valid_mae"]))
-        return cls(
-            **read_json(folder / "trial.json"),
-            predictions=read_predictions(folder / "predictions.csv"),
-            curves=list(curves.values()),
-            insights=safetensors.numpy.load_file(folder / "insights.safetensors"),
-        )
+    probes: dict[str, MeanStd]
+    tuned: bool  # whether its settings were chosen on the validation or cross-validated rows
+    withdrawn: str  # a hash of the withdrawals that had been made
 
     def mean_predictions(self, split: str) -> dict[str, tuple[float, float]]:
         """Each labelled utterance's label, and its prediction averaged over the seeds."""
@@ -44,7 +27,7 @@ class TrialResult:
         return {row.id: (row.label, row.prediction) for row in rows if row.label is not None}
 
     def tsne(self) -> list[list[float]]:
-        """[x, y, label] for each fused vector of the first seed. Empty where there is nothing to map."""
+        """Map the first seed's fused vectors by t-SNE, as [x, y, label]. Empty if there is nothing to map."""
         from sklearn.manifold import TSNE  # here, since it is slow to import
 
         fused = self.insights["fused"]

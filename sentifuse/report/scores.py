@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sentifuse.fusion.comparison import Difference, compare
-from sentifuse.fusion.metrics import WITHOUT_ZEROS
-from sentifuse.fusion.predictions import CROSS_VALIDATED, Prediction, Spread, count_zeros, summarise
+from sentifuse.fusion.evaluation.bootstrap import Difference, compare
+from sentifuse.fusion.evaluation.metrics import WITHOUT_ZEROS
+from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, MeanStd, Prediction, count_zeros, summarise
 from sentifuse.manifests.utterances import Manifest
-from sentifuse.report.results import TrialResult
+from sentifuse.report.results import RunResults
 
 TITLES = {
     "mae": "MAE",
@@ -29,7 +29,7 @@ SPLIT_TITLES = {CROSS_VALIDATED: "cross-validation", "test": "test", "valid": "v
 
 
 def metric_title(metric: str, zeros: int) -> str:
-    """It says which rows the score leaves out, so that no copy of a table can lose that."""
+    """A score's column title. It says which rows the score leaves out, so that a copied table keeps that fact."""
     if metric in WITHOUT_ZEROS and zeros:
         return f"{TITLES[metric]} (without {zeros} {'row' if zeros == 1 else 'rows'} labelled 0)"
     return TITLES[metric]
@@ -45,8 +45,8 @@ def format_number(metric: str, value: float, sign: str = "") -> str:
     return f"{value:{sign}.3f}" if metric in UNITLESS else f"{100 * value:{sign}.1f}"
 
 
-def format_score(metric: str, spread: Spread) -> str:
-    return " ± ".join(format_number(metric, value) for value in spread if value is not None) or "n/a"
+def format_score(metric: str, score: MeanStd) -> str:
+    return " ± ".join(format_number(metric, value) for value in score if value is not None) or "n/a"
 
 
 def format_difference(metric: str, difference: Difference) -> str:
@@ -61,7 +61,7 @@ def is_gain(metric: str, difference: Difference) -> bool:
 @dataclass(frozen=True)
 class ScoreRow:
     title: str
-    scores: dict[str, Spread]
+    scores: dict[str, MeanStd]
     differences: dict[str, Difference] = field(default_factory=dict)  # from the base's scores
     costs: dict[str, float] = field(default_factory=dict)
     base: str | None = None  # the title of the row that it is set against
@@ -88,7 +88,7 @@ class ScoreTable:
         return {row.base for row in self.rows if row.base is not None}
 
     def verdict(self, row: ScoreRow) -> str:
-        """By MAE alone, named beforehand: of eight scores, one would often pass by chance."""
+        """Whether the row beats its base. Only MAE decides, since one of eight scores would often pass by chance."""
         if not (mae := row.differences.get("mae")):
             return "base" if row.title in self.bases else ""
         if any(other.tuned_on for other in self.rows if other.title in (row.title, row.base)):
@@ -102,7 +102,7 @@ class ScoreTable:
         rows = [
             replace(
                 ScoreRow(**row),
-                scores={metric: Spread(*values) for metric, values in row["scores"].items()},
+                scores={metric: MeanStd(*values) for metric, values in row["scores"].items()},
                 differences={metric: Difference(*values) for metric, values in row["differences"].items()},
             )
             for row in data["rows"]
@@ -114,21 +114,21 @@ def has_split(predictions: Sequence[Prediction], split: str) -> bool:
     return any(row.split == split and row.label is not None for row in predictions)
 
 
-def shared_split(results: Collection[TrialResult]) -> str:
-    """Cross-validation if all have it, else the test split, else validation. One that a row was tuned on comes last."""
+def shared_split(results: Collection[RunResults]) -> str:
+    """The split to show: cross-validation if all have it, else test, else validation. Test, if any run was tuned."""
     shared = [split for split in SPLIT_TITLES if all(has_split(result.predictions, split) for result in results)]
     return "test" if "test" in shared and any(result.tuned for result in results) else shared[0]
 
 
 def score_table(
-    results: Mapping[str, TrialResult],
+    results: Mapping[str, RunResults],
     bases: Mapping[str, str],
     split: str,
     protocol: str,
     manifest: Manifest,
     costs: bool = False,
 ) -> ScoreTable:
-    """`bases` gives the title that each row is set against, for those that have one."""
+    """Score each result. `bases` maps a row's title to the title of the row that it is compared with."""
     groups, rows = {u.id: u.group or u.dialogue for u in manifest}, []
     for title, result in results.items():
         base = bases.get(title)
@@ -145,3 +145,14 @@ def score_table(
             )
         rows.append(row)
     return ScoreTable(split, rows, count_zeros(next(iter(results.values())).predictions, split))
+
+
+@dataclass(frozen=True)
+class AblationResults:
+    about: str
+    table: ScoreTable
+    tsne: dict[str, list[list[float]]]
+
+    @property
+    def within_noise(self) -> bool:
+        return all(self.table.verdict(row) in ("base", "within noise") for row in self.table.rows)

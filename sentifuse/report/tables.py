@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from sentifuse.files import write_file
-from sentifuse.fusion.metrics import WITHOUT_ZEROS
-from sentifuse.manifests.tables import format_csv
+from sentifuse.fusion.evaluation.metrics import WITHOUT_ZEROS
+from sentifuse.manifests.formats.tables import format_csv
 from sentifuse.report.scores import SPLIT_TITLES, ScoreRow, ScoreTable, format_difference, format_score, metric_title
 
 COSTS = {  # title, unit and decimals
@@ -36,7 +36,7 @@ def write_table(table: ScoreTable, stem: Path) -> None:
 
 
 def as_csv(table: ScoreTable) -> str:
-    """Every number in full, with accuracies as fractions."""
+    """Format the table with every number in full, and accuracies as fractions."""
     parts, costs = ("", "_std", "_diff", "_diff_low", "_diff_high"), list(table.rows[0].costs)
     header = ["variant", "split", *(metric + part for metric in table.metrics for part in parts), "verdict", *costs]
     header += ["base", "tuned_on", "left_out"]
@@ -64,7 +64,7 @@ def as_markdown(table: ScoreTable) -> str:
 
 
 def as_latex(table: ScoreTable) -> str:
-    """It needs the booktabs package."""
+    """Format the table for LaTeX's booktabs package."""
     cells = [[cell.translate(str.maketrans(LATEX)) for cell in line] for line in _cells(table)]
     header, *rows = (" & ".join(line) + r" \\" for line in cells)
     begin = r"\begin{tabular}{l" + "r" * (len(cells[0]) - 1) + "}"
@@ -72,7 +72,7 @@ def as_latex(table: ScoreTable) -> str:
 
 
 def as_text(table: ScoreTable) -> str:
-    """For the terminal."""
+    """Format the main columns for the terminal."""
     scores = len(_headline(table))
     lines = [[*line[: 1 + min(3, scores)], *line[1 + scores :]] for line in _cells(table)]
     widths = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]

@@ -1,1 +1,1 @@
-"""What joins the parts: params.yaml, the presets, `init` and the stages that DVC runs."""
+"""What joins the other packages: params.yaml, the stages that DVC runs, and the commands."""

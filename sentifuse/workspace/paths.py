@@ -7,6 +7,7 @@ from pathlib import Path
 from sentifuse.errors import SentifuseError
 
 PARAMS_FILE = "params.yaml"
+HASHES_FILE = "hashes.json"
 OUTPUTS = ("manifests", "cache", "plans", "runs", "ablations", "reports")  # the folders that the stages write
 
 
@@ -17,7 +18,7 @@ class Workspace:
 
     @classmethod
     def enter(cls) -> "Workspace":
-        """The workspace that holds the current folder. Its root becomes the current folder, as under DVC."""
+        """Find the workspace that holds the current folder, and change to its root, as DVC does."""
         for folder in (Path.cwd(), *Path.cwd().parents):
             if (folder / PARAMS_FILE).is_file():
                 os.chdir(folder)
@@ -30,13 +31,13 @@ class Workspace:
 
     @property
     def local(self) -> Path:
-        """What belongs to this machine alone, and can be deleted."""
+        """The folder of this machine's own caches, which can be deleted."""
         return self.home / ".sentifuse"
 
     @property
     def hashes(self) -> Path:
-        """The hash of every clip, model and data file that this machine has read."""
-        return self.local / "hashes.json"
+        """The file that remembers the hash of every clip, model and data file that this machine has read."""
+        return self.local / HASHES_FILE
 
     @property
     def stamps(self) -> Path:
@@ -60,7 +61,7 @@ class Workspace:
         return self.local / "pool"
 
     @property
-    def trials(self) -> Path:
+    def result_cache(self) -> Path:
         return self.local / "trials"
 
     @property
@@ -116,6 +117,6 @@ class Workspace:
         return self.runs / run
 
     def find(self, path: str) -> Path:
-        """A path from params.yaml. An experiment's copy lacks what git ignores, so that is taken from home."""
+        """Resolve a path from params.yaml. An experiment's copy lacks what git ignores, so that comes from `home`."""
         own = self.root / Path(path).expanduser()
         return own if own.exists() else self.home / Path(path).expanduser()

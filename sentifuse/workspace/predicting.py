@@ -3,43 +3,44 @@
 import shutil
 import tempfile
 import weakref
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from sentifuse.cache.shards import write_shard
+from sentifuse.cache.memory import MemoryStore
+from sentifuse.cache.shards import Views
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.fusion.data import Data
-from sentifuse.fusion.metrics import fitting_protocol
-from sentifuse.fusion.predictions import Prediction, read_predictions
-from sentifuse.fusion.trainer import default_device, predict
+from sentifuse.fusion.evaluation.predictions import Prediction
+from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.trainer import default_device, predict
 from sentifuse.manifests.columns import chosen_names
 from sentifuse.manifests.feature_tables import read_feature_table
+from sentifuse.manifests.formats.reader import OTHER_FORMATS, RECORDING
+from sentifuse.manifests.formats.tables import TABLE_SUFFIXES
 from sentifuse.manifests.labels import LabelTable, clean_text, read_label_table
 from sentifuse.manifests.media import MediaFolder
-from sentifuse.manifests.reader import OTHER_FORMATS, RECORDING
-from sentifuse.manifests.tables import TABLE_SUFFIXES
-from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
-from sentifuse.pipeline.settings import WHISPER, FeatureSettings
-from sentifuse.report.scores import titled_scores
-from sentifuse.workspace.clips import locate_media
-from sentifuse.workspace.corpus import Corpus, attending
-from sentifuse.workspace.filling import fill
-from sentifuse.workspace.params import Dataset
-from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.pool import Pool
-from sentifuse.workspace.recordings import Recording, describe_files, find_recordings
-from sentifuse.workspace.requests import Contents, clip_content, make_request, table_contents, text_contents
-from sentifuse.workspace.schema import lookup
-from sentifuse.workspace.trained import TrainedRun
-from sentifuse.workspace.transcribing import transcribe_clips
+from sentifuse.manifests.utterances import Manifest, Utterance
+from sentifuse.pipeline.extraction import CRASHED
+from sentifuse.pipeline.settings import WHISPER
+from sentifuse.pipeline.transcription import transcribe_clips
+from sentifuse.workspace.config.schema import lookup
+from sentifuse.workspace.corpus.clips import locate_media
+from sentifuse.workspace.corpus.contents import Contents, clip_content, table_contents, text_contents
+from sentifuse.workspace.corpus.corpus import Corpus, with_channel_and_side
+from sentifuse.workspace.corpus.recordings import Recording, describe_files, find_recordings
+from sentifuse.workspace.features.encoding import encode_rows, require_content
+from sentifuse.workspace.features.requests import make_request, without_rows
+from sentifuse.workspace.paths import HASHES_FILE
+from sentifuse.workspace.runs.bundle import ModelBundle
+from sentifuse.workspace.runs.folder import RunFolder
 
 ROWS_FOR_A_CLUSTER = 100  # of one feature. Fewer are encoded sooner than a cluster starts
+ROWS_AT_ONCE = 5000  # whose features are held in memory together
 
 PathLike = Path | str
 
@@ -69,7 +70,7 @@ class _Inputs:
 
 
 class Predictor:
-    """A trained run, such as `runs/gcmn`. It keeps its encoders loaded from one call to the next."""
+    """Predicts with a trained run, such as `runs/gcmn`. It keeps its encoders loaded from one call to the next."""
 
     def __init__(
         self,
@@ -80,9 +81,9 @@ class Predictor:
         cluster: bool = False,
     ) -> None:
         """With `whisper=None`, a clip with no transcript has its text masked. `cluster` lets Dask do large jobs."""
-        self.run = TrainedRun(Path(run), {name: Path(path) for name, path in (encoders or {}).items()})
+        self.run = ModelBundle(Path(run), {name: Path(path) for name, path in (encoders or {}).items()})
         self.whisper, self.language, self.cluster = whisper, language, cluster
-        self._device, self._loaded = default_device(), cache(FeatureSettings.load)
+        self._device, self._load_extractor = default_device(), cache(lambda settings: settings.load())
         self._heads = [head.to(self._device) for head in self.run.model.heads]
         self._memos = Path(tempfile.mkdtemp())  # so that a clip, or a model's folder, is read once
         self._describe = partial(describe_files, self._memos)
@@ -96,7 +97,7 @@ class Predictor:
         tables: Mapping[str, PathLike] | None = None,
         columns: Mapping[str, str] | None = None,
     ) -> list[Predicted]:
-        """For a clip, a text, both, or each row of a table in its order. `tables` holds ready-made features."""
+        """Predict a clip, a text, both, or each row of a table in its order. `tables` holds ready-made features."""
         path = Path(source) if source else None
         if path and (
             path.suffix.lower() in TABLE_SUFFIXES or OTHER_FORMATS.get(path.suffix.lower(), RECORDING) != RECORDING
@@ -112,18 +113,20 @@ class Predictor:
             lookup({n: f for n, f in self.run.features.items() if f.reads == "table"}, name, "The feature of a table")
         transcribed = self._transcribe(inputs)
 
-        with tempfile.TemporaryDirectory() as folder:
-            stores = {name: self._store(name, inputs, Path(folder, str(i))) for i, name in enumerate(self.run.features)}
-            if not any(store.index.rows for store in stores.values()):
-                reasons = "; ".join(f"{name}: {store.index.missing[order[0]]}" for name, store in stores.items())
-                raise SentifuseError(f"There is nothing here that this run reads. {reasons}.")
-            data = Data(inputs.manifest, stores, self.run.model.settings, self._device, self.run.model.scalings)
-            values = np.stack([predict(head, data, np.arange(len(data.ids))) for head in self._heads], axis=1)
+        contents = {name: self._contents(name, inputs) for name in self.run.features}
+        cached = {name: self._cached_store(name) for name in self.run.features}
         results = {}
-        for u, seeds in zip(inputs.manifest, values.tolist(), strict=True):
-            missing = {name: store.index.missing[u.id] for name, store in stores.items() if u.id in store.index.missing}
-            mean = sum(seeds) / len(seeds)
-            results[u.id] = Predicted(u.id, mean, seeds, u.label, u.split, u.text, u.id in transcribed, missing)
+        for part in _in_parts(inputs.manifest):
+            stores = {name: self._rows(name, part, contents[name], cached[name]) for name in self.run.features}
+            data = RunData(part, stores, self.run.model.settings, self._device, self.run.model.scalings)
+            values = np.stack([predict(head, data, np.arange(len(part))) for head in self._heads], axis=1)
+            for u, seeds in zip(part, values.tolist(), strict=True):
+                missing = {name: s.index.missing[u.id] for name, s in stores.items() if u.id in s.index.missing}
+                mean = sum(seeds) / len(seeds)
+                results[u.id] = Predicted(u.id, mean, seeds, u.label, u.split, u.text, u.id in transcribed, missing)
+        if all(len(result.missing) == len(self.run.features) for result in results.values()):
+            reasons = "; ".join(f"{name}: {reason}" for name, reason in results[order[0]].missing.items())
+            raise SentifuseError(f"There is nothing here that this run reads. {reasons}.")
         return [results[id_] for id_ in order]
 
     def _single(self, path: Path | None, text: str) -> _Inputs:
@@ -132,7 +135,7 @@ class Predictor:
         if not path and not text:
             raise SentifuseError("There is nothing to predict. Name a clip or a table, or give plain text with --text.")
         alone = Utterance(path.stem if path else "text", "1", "test", text=text, media=path.name if path else "")
-        manifest = attending(Manifest([alone]), self.run.dataset.channel, self.run.dataset.side)
+        manifest = with_channel_and_side(Manifest([alone]), self.run.dataset.channel, self.run.dataset.side)
         recordings = find_recordings(MediaFolder(path.parent), manifest.utterances, self._describe) if path else {}
         return _Inputs(manifest, recordings, {}, {})
 
@@ -147,32 +150,34 @@ class Predictor:
             corpus = Corpus(self.run.workspace, dataset, to_train=False)
             is_own = path.samefile(self.run.workspace.find(dataset.labels))
             rows = self._with_own_splits([u for u in rows if not (is_own and corpus.withdrawals.covers(u))], corpus)
-        manifest = attending(Manifest(replace(u, split=u.split or "test") for u in rows), dataset.channel, dataset.side)
-        folder = MediaFolder(Path(media) if media else path.parent)
-        clips = find_recordings(folder, manifest.utterances, self._describe)
-        if media and not clips:
-            raise SentifuseError(f"{folder.nothing_found(manifest)} Or name another folder of clips.")
+        manifest = with_channel_and_side(
+            Manifest(replace(u, split=u.split or "test") for u in rows), dataset.channel, dataset.side
+        )
         # Another corpus may have the same ids, sentences and even labels. Only this table gets the workspace's clips.
         if not (is_own and columns == dataset.columns and self._is_own_media(media)):
             corpus = None
-        return _Inputs(manifest, clips if media or not corpus else {}, {}, columns, corpus), [u.id for u in rows]
+        folder = MediaFolder(Path(media) if media else path.parent)
+        clips = find_recordings(folder, manifest.utterances, self._describe) if media or not corpus else {}
+        if media and not clips:
+            raise SentifuseError(f"{folder.nothing_found(manifest)} Or name another folder of clips.")
+        return _Inputs(manifest, clips, {}, columns, corpus), [u.id for u in rows]
 
     def _is_own_media(self, media: PathLike | None) -> bool:
         workspace, own = self.run.workspace, self.run.dataset.media
         return not media or bool(workspace and own and Path(media).resolve() == locate_media(workspace, own).resolve())
 
     def _with_own_splits(self, rows: Sequence[Utterance], corpus: Corpus) -> list[Utterance]:
-        """A row of the run's corpus keeps its drawn split, which decides its context and how it is scored."""
+        """Give the rows of the run's own corpus their drawn splits, which decide their context and their scores."""
         own = {u.id: u for u in corpus.manifest}
         same = {
             u.id for u in rows if u.id in own and _is_same(u, own[u.id]) and u.split in ("", "train", own[u.id].split)
         }
-        if (record := self.run.folder.with_name("predictions.csv")).exists():
-            held_out = {(row.id, row.split) for row in read_predictions(record)}
+        if (recorded := (folder := RunFolder(self.run.folder.parent)).predictions()) is not None:
+            held_out = {(row.id, row.split) for row in recorded}
             for u in (own[u.id] for u in rows if u.id in same and u.label is not None):
                 if u.split != "train" and (u.id, u.split) not in held_out:
                     raise SentifuseError(
-                        f"{u.id} is a {u.split} row now, but was none when {record.parent.name} was trained, so its "
+                        f"{u.id} is a {u.split} row now, but was none when {folder.path.name} was trained, so its "
                         "score could flatter. Run `dvc repro`."
                     )
         return [replace(u, split=own[u.id].split) if u.id in same else u for u in rows]
@@ -187,25 +192,36 @@ class Predictor:
         inputs.manifest = Manifest(replace(u, text=texts.get(u.id, u.text)) for u in inputs.manifest)
         return set(texts)
 
-    def _store(self, name: str, inputs: _Inputs, folder: Path) -> Store:
-        """The feature's rows: those that the run's workspace has cached, and the others encoded now."""
-        recipe, workspace = self.run.recipes[name], self.run.workspace
-        pool = Pool(Workspace(folder, folder), recipe)
-        contents = self._contents(name, inputs)
-        request = make_request(inputs.manifest, self.run.features[name], recipe, contents)
-        keys = request.index.all_keys()
-        if workspace and (workspace.cache(name) / INDEX_FILE).exists():
-            cached = Store(workspace.cache(name))
-            for rows in cached.find(keys) if cached.index.recipe == recipe else ():
-                write_shard(pool.folder, recipe, rows, {})
-            # A clip that is not on this machine can't be tried again, so it stays as missing as it was in training.
-            if cached.index.recipe == recipe and any(content.value is None for content in contents.values()):
-                write_shard(pool.folder, recipe, {}, {key: why for key, why in cached.reasons().items() if key in keys})
-        lacking = {key for key in pool.lacking(keys, request.index.reader) if request.is_at_hand(key)}
-        settings = self.run.located(name, self._memos / "hashes.json") if lacking else self.run.features[name]
-        here = None if self.cluster and len(lacking) >= ROWS_FOR_A_CLUSTER else self._loaded
-        index, shards, _ = fill(pool, name, settings, request, here)
-        return Store.publish(folder / "store", index, shards)
+    def _cached_store(self, name: str) -> Store | None:
+        """The feature's store in the run's workspace, if it was made by the recipe that the run was trained on."""
+        if not self.run.workspace or not (self.run.workspace.cache(name) / INDEX_FILE).exists():
+            return None
+        store = Store(self.run.workspace.cache(name))
+        return store if store.index.recipe == self.run.recipes[name] else None
+
+    def _rows(self, name: str, manifest: Manifest, contents: Contents, cached: Store | None) -> MemoryStore:
+        """The feature's rows for these utterances: those that are cached, and the others encoded now."""
+        request = make_request(manifest, self.run.features[name], self.run.recipes[name], contents)
+        keys, views = request.index.all_keys(), self.run.views_of(name)
+        values: dict[str, Views] = {}
+
+        def keep(rows: Mapping[str, Views]) -> None:
+            values.update({key: {view: row[view] for view in views} for key, row in rows.items()})
+
+        for rows in cached.find(keys) if cached else ():
+            keep(rows)
+        new = set(filter(request.has_content, keys - values.keys()))
+        # A clip that is not on this machine can't be tried again, so it stays as missing as it was in training.
+        absent = keys - values.keys() - new
+        reasons = {key: reason for key, reason in cached.reasons().items() if key in absent} if cached else {}
+        require_content(name, request, absent - reasons.keys())
+        if new:
+            settings = self.run.with_model_path(name, self._memos / HASHES_FILE)
+            extractor = None if self.cluster and len(new) >= ROWS_FOR_A_CLUSTER else self._load_extractor(settings)
+            for outcome in encode_rows(name, settings, request, new, extractor):
+                keep(outcome.rows)
+                reasons |= outcome.unreadable | dict.fromkeys(outcome.crashed, CRASHED)
+        return MemoryStore(without_rows(request.index, reasons), values)
 
     def _contents(self, name: str, inputs: _Inputs) -> Contents:
         settings, contents = self.run.features[name], {}
@@ -233,19 +249,15 @@ class Predictor:
         return table_contents(replace(table, rows=rows))
 
 
-def remarks(results: Sequence[Predicted], dataset: Dataset) -> Iterator[str]:
-    """What the user should know: which features were masked, and the scores where there are labels."""
-    if transcribed := sum(result.transcribed for result in results):
-        yield f"Transcribed {transcribed} of {len(results)} with Whisper."
-    for (feature, reason), count in Counter(item for result in results for item in result.missing.items()).items():
-        yield f"{feature} is masked for {count} of {len(results)}: {reason}."
-    rows = [row for result in results for row in result.by_seed()]
-    protocol = fitting_protocol((result.label for result in results), dataset.protocol, dataset.range)
-    for split in SPLITS:
-        if scores := titled_scores(rows, split, protocol):
-            count = sum(result.split == split and result.label is not None for result in results)
-            figures = ", ".join(f"{title} {value}" for title, value in scores.items())
-            yield f"{count} labelled {split} rows: {figures}"
+def _in_parts(manifest: Manifest) -> Iterator[Manifest]:
+    """Cut a large table between dialogues, so that every utterance keeps its context."""
+    part: list[Utterance] = []
+    for _, turns in groupby(manifest, key=lambda u: u.dialogue):
+        if len(part) >= ROWS_AT_ONCE:
+            yield Manifest(part)
+            part = []
+        part += turns
+    yield Manifest(part)
 
 
 def _is_same(row: Utterance, own: Utterance) -> bool:

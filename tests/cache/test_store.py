@@ -12,7 +12,7 @@ from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import file_digest
-from sentifuse.workspace.upkeep import faults_of
+from sentifuse.workspace.commands.store_verify import faults_of
 
 RECIPE = Recipe("text", 1, {"layers": [1]})
 A, B = RECIPE.key(["a"]), RECIPE.key(["b"])

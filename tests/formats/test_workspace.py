@@ -9,9 +9,9 @@ import pytest
 
 from sentifuse.cache.store import Store
 from sentifuse.workspace.predicting import Predictor
+from tests.workspace.commands.test_predict import recorded
 from tests.workspace.driver import Driver
 from tests.workspace.study import features
-from tests.workspace.test_predict import recorded
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pytest
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.doubts import check_reading
 from sentifuse.manifests.labels import LabelTable, read_labels
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.init import init_workspace
-from sentifuse.workspace.params import read_params
+from sentifuse.workspace.commands.init import init_workspace
+from sentifuse.workspace.config.params import read_params
+from sentifuse.workspace.corpus.corpus import Corpus
 from sentifuse.workspace.paths import Workspace
 
 

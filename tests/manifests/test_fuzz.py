@@ -10,12 +10,12 @@ import pytest
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.doubts import check_reading
-from sentifuse.manifests.editor import fill_cells
-from sentifuse.manifests.face_tables import FaceTable
 from sentifuse.manifests.feature_tables import read_feature_table
+from sentifuse.manifests.formats.editor import fill_cells
+from sentifuse.manifests.formats.face_tables import FaceTable
+from sentifuse.manifests.formats.mmsa import MMSAPickle
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.media import MediaFolder
-from sentifuse.manifests.mmsa import MMSAPickle
 from sentifuse.manifests.utterances import Manifest, Utterance
 
 TRIES = int(os.environ.get("SENTIFUSE_FUZZ", 400))
@@ -47,10 +47,10 @@ PART |= {"audio_lengths": [3, 2], "raw_text": [np.str_(""), "b"]}
 
 
 def read_label_table(path):
-    labels = LabelTable.read([path], {}).labelled()
+    labels = LabelTable.read([path], {}).check_labels()
     check_reading(labels, None)
     MediaFolder(path.parent).find_all(labels.manifest(0, ["dialogue", "clip", "text"]))
-    assert list(labels.understood())
+    assert list(labels.describe_columns())
     if path.suffix == ".csv" and "text" in labels.roles:  # filling one cell in changes no other
         fill_cells(labels.table, "text", labels.roles["text"], {labels.table.rows[0].line: "=new, text"})
         labels.table.rows[0].cells[labels.roles["text"]] = "=new, text"

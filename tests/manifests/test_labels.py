@@ -176,7 +176,7 @@ def test_labels_may_be_words_and_a_range_is_held_to(saved):
     path = saved("text,sentiment\na,Negative\nb,neutral\nc,POSITIVE\nd,\n")
     assert [u.label for u in read_labels(path)] == [-1, 0, 1, None]
     with pytest.raises(SentifuseError, match="line 2: the label -1 is outside 0 to 1"):
-        LabelTable(read_label_table([path], {}), {}).labelled((0, 1))
+        LabelTable(read_label_table([path], {}), {}).check_labels((0, 1))
 
 
 @pytest.mark.parametrize("start", ["62.5", '"62,5"', "1:02.5", "01:02.50", '"00:01:02,500"', "0:1:2.5"])

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Shard
-from sentifuse.pipeline.batching import map_by_length
 from sentifuse.pipeline.cluster import worker_environments
-from sentifuse.pipeline.extraction import CRASHED, extract
+from sentifuse.pipeline.extraction import CRASHED, encode_jobs, write_shards
+from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.pipeline.isolation import KILLED
-from sentifuse.pipeline.settings import FeatureSettings, TextSettings, Unreadable
+from sentifuse.pipeline.settings import FeatureSettings, Unreadable
 from sentifuse.pipeline.tasks import MOST_HELD_BYTES, Job, run_jobs
 
 
@@ -40,16 +38,20 @@ class Moody:
 
 @dataclass(frozen=True)
 class MoodySettings(FeatureSettings):
-    implementation = "tests.pipeline.test_extraction:Moody"
     reads = "text"
     uses_torch = False
     rows_per_task = 3
+
+    def load(self):
+        return Moody(self)
 
 
 def test_bad_rows_of_every_kind_leave_the_others_unharmed(tmp_path):
     good = [f"good{i}" for i in range(9)]
     jobs = [Job(text, (text,), 1) for text in [*good, "crash", "killed", "no memory", "broken", "disk"]]
-    failed = extract("moody", MoodySettings(), Recipe("moody", 1, {}), jobs, tmp_path)
+    outcomes = list(encode_jobs("moody", MoodySettings(), jobs))
+    write_shards(outcomes, tmp_path, Recipe("moody", 1, {}), "")
+    failed = {key: reason for outcome in outcomes for key, reason in outcome.failed.items()}
     shards = [Shard(path) for path in tmp_path.iterdir()]
     rows = {key: views["mean"] for shard in shards for key, views in shard.rows(good).items()}
     assert sorted(rows) == good
@@ -59,16 +61,6 @@ def test_bad_rows_of_every_kind_leave_the_others_unharmed(tmp_path):
         "crash": CRASHED,
     }
     assert failed == {"disk": "disk", "killed": KILLED, "no memory": KILLED}
-
-
-@given(st.lists(st.lists(st.integers(1, 30), max_size=4), max_size=8), st.integers(1, 60))
-def test_batches_keep_to_their_budget_and_results_to_their_places(groups, budget):
-    def negate(batch):
-        assert batch == sorted(batch, reverse=True)
-        assert len(batch) == 1 or len(batch) * batch[0] <= budget
-        return [-item for item in batch]
-
-    assert map_by_length(negate, groups, int, budget) == [[-item for item in group] for group in groups]
 
 
 def test_each_visible_gpu_gets_a_worker_of_its_own(monkeypatch):

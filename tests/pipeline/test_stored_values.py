@@ -17,25 +17,33 @@ from safetensors.numpy import load_file, save_file
 
 from sentifuse.manifests.media import Clip
 from sentifuse.manifests.utterances import Manifest, Utterance
-from sentifuse.pipeline import settings as kinds
-from sentifuse.pipeline.adapting import adapt
-from sentifuse.pipeline.decoding import survey
+from sentifuse.pipeline.extractors import EXTRACTORS
+from sentifuse.pipeline.extractors.acoustics import AcousticSettings
+from sentifuse.pipeline.extractors.clip_checks import CheckSettings
+from sentifuse.pipeline.extractors.face import FaceSettings
+from sentifuse.pipeline.extractors.speech import SpeechSettings
+from sentifuse.pipeline.extractors.table import TableSettings
+from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
+from sentifuse.pipeline.lora import adapt
+from sentifuse.pipeline.media.decoding import media_info
+from sentifuse.pipeline.settings import EncoderSettings
 from sentifuse.pipeline.tasks import Job, run_jobs
-from sentifuse.workspace.recordings import Source
-from sentifuse.workspace.requests import Content, clip_content, make_request, recipe_of, text_contents
+from sentifuse.workspace.corpus.contents import Content, clip_content, text_contents
+from sentifuse.workspace.corpus.recordings import ClipSource
+from sentifuse.workspace.features.requests import make_request, recipe_of
 from tests.media import DEMO, TINY, save_tiny_bert, save_tiny_speech, tone, write_clip, write_recording
 
 RECORD = Path(__file__).with_name("stored_values.json")
 TEXTS = ["It was good.", "i hated the film", "very " * 40 + "bad"]
 EVERY_POOLING = ("mean", "std", "sequence")
 FEATURES = {
-    "text": kinds.TextSettings(model="bert", prompt="{text}. <mask>", pooling=("mask", "first", *EVERY_POOLING)),
-    "adapted": kinds.TextSettings(model="bert", adapt=kinds.Adaptation(rank=2, epochs=2, lr=0.01), trained_on="texts"),
-    "speech": kinds.SpeechSettings(model="wav2vec2", layers=(1, 2), pooling=EVERY_POOLING),
-    "acoustics": kinds.AcousticSettings(pooling=EVERY_POOLING),
-    "face": kinds.FaceSettings(model="vit", size=32, rate=4, pooling=EVERY_POOLING),
-    "checks": kinds.CheckSettings(),
-    "table": kinds.TableSettings(file="", pooling=EVERY_POOLING),
+    "text": TextSettings(model="bert", prompt="{text}. <mask>", pooling=("mask", "first", *EVERY_POOLING)),
+    "adapted": TextSettings(model="bert", adapt=Adaptation(rank=2, epochs=2, lr=0.01), trained_on="texts"),
+    "speech": SpeechSettings(model="wav2vec2", layers=(1, 2), pooling=EVERY_POOLING),
+    "acoustics": AcousticSettings(pooling=EVERY_POOLING),
+    "face": FaceSettings(model="vit", size=32, rate=4, pooling=EVERY_POOLING),
+    "checks": CheckSettings(),
+    "table": TableSettings(file="", pooling=EVERY_POOLING),
 }
 OWN_TESTS = {"pyfeat", "imported"}  # py-feat's release is in its recipe, and an import is pooled as a table is
 
@@ -74,7 +82,7 @@ def make_inputs(folder):
 def stored(name, folder, clips):
     """By key: a few numbers that depend on every value of the row, or the reason that it has none."""
     settings = replace(FEATURES[name], context=2)
-    if isinstance(settings, kinds.EncoderSettings):
+    if isinstance(settings, EncoderSettings):
         settings = replace(settings, precision="exact")
     if settings.reads == "text":
         manifest = Manifest(Utterance("a", str(n), "train", text=text) for n, text in enumerate(TEXTS))
@@ -87,12 +95,12 @@ def stored(name, folder, clips):
         ]
         manifest = Manifest(rows)
         contents = {
-            u.id: clip_content(Source(clip, clip.path.name, survey(clip.path)), settings.reads)
+            u.id: clip_content(ClipSource(clip, clip.path.name, media_info(clip.path)), settings.reads)
             for u, clip in zip(rows, clips, strict=True)
         }
         settings = replace(settings, context=0) if name == "checks" else settings
     request = make_request(manifest, settings, recipe_of(settings), contents)
-    if isinstance(settings, kinds.EncoderSettings):
+    if isinstance(settings, EncoderSettings):
         settings = replace(settings, model=str(folder / settings.model))
     if name == "adapted":
         adapt(settings, TEXTS, [2.0, -2.0, -1.0], folder / "adapter", lambda *_: None)
@@ -124,7 +132,7 @@ def test_a_key_holds_the_values_that_it_always_held(name, inputs):
 
 
 def test_every_extractor_is_recorded():
-    assert set(kinds.EXTRACTORS) <= {settings.name for settings in FEATURES.values()} | OWN_TESTS
+    assert set(EXTRACTORS) <= {settings.name for settings in FEATURES.values()} | OWN_TESTS
 
 
 if __name__ == "__main__":

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentifuse.fusion.comparison import Difference
-from sentifuse.fusion.predictions import Spread
-from sentifuse.manifests.tables import format_csv, unguard
+from sentifuse.fusion.evaluation.bootstrap import Difference
+from sentifuse.fusion.evaluation.predictions import MeanStd
+from sentifuse.manifests.formats.tables import format_csv, unguard
 from sentifuse.report.scores import ScoreRow, ScoreTable
 from sentifuse.report.tables import as_csv, as_latex, as_markdown, as_text
 
-SCORES = {"mae": Spread(0.6123, 0.01), "corr": Spread(None, None), "acc2": Spread(0.8765, None)}
+SCORES = {"mae": MeanStd(0.6123, 0.01), "corr": MeanStd(None, None), "acc2": MeanStd(0.8765, None)}
 TABLE = ScoreTable(
     "test",
     [
@@ -39,7 +39,7 @@ def test_the_terminal_shows_each_column_once_however_few_the_scores():
 
 @pytest.mark.parametrize("render", [as_csv, as_latex, as_markdown, as_text])
 def test_every_format_says_which_rows_a_score_leaves_out_and_what_was_tuned_on(render):
-    scores = SCORES | {"acc2_non0": Spread(0.9, None)}
+    scores = SCORES | {"acc2_non0": MeanStd(0.9, None)}
     rows = [replace(row, scores=scores, tuned_on=row.title == "base") for row in TABLE.rows]
     text = render(ScoreTable("cv", rows, zeros=37))
     assert re.search("37 rows labelled 0|labelled 0: 37", text)

@@ -15,10 +15,13 @@ import transformers
 from dvc.stage.exceptions import StageCmdFailedError
 
 from sentifuse import cli
-from sentifuse.pipeline import acoustics, adapting, checks, cluster  # noqa: F401
-from sentifuse.pipeline.settings import AcousticSettings
+from sentifuse.pipeline import cluster, lora  # noqa: F401
+from sentifuse.pipeline.extractors.acoustics import AcousticSettings
+from sentifuse.pipeline.media import decoding, face_detection  # noqa: F401
 from sentifuse.pipeline.tasks import run_task
-from sentifuse.workspace import exporting, predicting, searching, trials  # noqa: F401
+from sentifuse.workspace import predicting  # noqa: F401
+from sentifuse.workspace.commands import search, store_export  # noqa: F401
+from sentifuse.workspace.runs import training  # noqa: F401
 from sentifuse.workspace.stages import report  # noqa: F401
 
 

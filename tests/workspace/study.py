@@ -10,7 +10,7 @@ import numpy as np
 
 from sentifuse.cache.store import Store
 from sentifuse.files import write_file
-from sentifuse.workspace.init import init_workspace
+from sentifuse.workspace.commands.init import init_workspace
 from tests.media import WORDS, tone, write_clip
 from tests.workspace.driver import Driver, write_rows
 

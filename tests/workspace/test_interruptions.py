@@ -10,7 +10,7 @@ import pytest
 
 from sentifuse.cache.shards import Shard
 from sentifuse.cache.store import Store
-from sentifuse.workspace.init import init_workspace
+from sentifuse.workspace.commands.init import init_workspace
 from tests.workspace.driver import Driver, wait_for, write_rows
 
 ROWS = 160
@@ -19,7 +19,7 @@ ROWS = 160
 EXTRACTOR = """
 import os, pathlib, time
 import numpy as np
-from sentifuse.pipeline.settings import TextSettings
+from sentifuse.pipeline.extractors.text import TextSettings
 
 HERE = pathlib.Path(__file__).parent
 

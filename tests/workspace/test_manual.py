@@ -11,9 +11,9 @@ from ruamel.yaml import YAML
 
 from sentifuse.cache.store import Store
 from tests.media import DEMO, FACE_CLIP
+from tests.workspace.commands.test_store_import_export import OPENFACE, features
 from tests.workspace.conftest import DIALOGUES
 from tests.workspace.driver import Driver, demo_rows, write_rows
-from tests.workspace.test_ecosystem import OPENFACE, features
 
 
 def blocks(page, language):

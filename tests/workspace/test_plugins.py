@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
-from sentifuse.fusion.saving import load_model
-from sentifuse.pipeline.settings import CustomSettings
+from sentifuse.fusion.training.saving import load_model
+from sentifuse.pipeline.extractors.custom import CustomSettings
 from sentifuse.workspace.predicting import Predictor
 from tests.media import DEMO
 

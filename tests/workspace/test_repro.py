@@ -148,7 +148,7 @@ def test_stretches_of_a_recording_are_redone_one_by_one_and_unlabelled_rows_are_
 
 def test_an_extractors_new_version_redoes_its_feature_alone(workspace, tmp_path, monkeypatch):
     upgraded = shutil.copytree(DEMO.parent / "sentifuse", tmp_path / "upgraded/sentifuse")
-    register = upgraded / "pipeline/settings.py"
+    register = upgraded / "pipeline/extractors/acoustics.py"
     register.write_text(register.read_text().replace('name = "acoustics"', 'name = "acoustics"; version = 99'))
     monkeypatch.setenv("PYTHONPATH", str(upgraded.parent))
     workspace.forks = False

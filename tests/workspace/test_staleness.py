@@ -9,14 +9,17 @@ from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.media import Clip
-from sentifuse.pipeline.settings import AcousticSettings
-from sentifuse.workspace import trials
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.filling import fill
-from sentifuse.workspace.params import read_params
+from sentifuse.pipeline import cluster
+from sentifuse.pipeline.extractors.acoustics import AcousticSettings
+from sentifuse.pipeline.tasks import run_jobs
+from sentifuse.workspace.config.params import read_params
+from sentifuse.workspace.corpus.corpus import Corpus
+from sentifuse.workspace.features.requests import corpus_request
+from sentifuse.workspace.features.shard_pool import ShardPool
+from sentifuse.workspace.features.stores import build_store
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.pool import Pool
 from sentifuse.workspace.predicting import Predictor
+from sentifuse.workspace.runs import training
 from sentifuse.workspace.stages import train
 from tests.media import tone, write_clip
 from tests.workspace.study import features, table
@@ -60,7 +63,7 @@ def test_an_interrupted_training_leaves_the_old_run_whole(study, monkeypatch):
     with study.params() as params:
         params["runs"]["all"]["lr"] = 0.05
     monkeypatch.chdir(study.root)
-    monkeypatch.setattr(trials, "measure_cost", interrupt)  # after the predictions are written
+    monkeypatch.setattr(training, "measure_cost", interrupt)  # after the model is written
     with pytest.raises(KeyboardInterrupt):
         train.run(Workspace(study.root, study.root), "all")
     assert files() == before
@@ -127,7 +130,7 @@ def test_a_clip_that_another_reader_gave_up_on_is_tried_again_once(study):
 def test_a_clip_that_changes_while_it_is_encoded_is_stored_under_no_key(study, monkeypatch):
     monkeypatch.chdir(study.root)
     paths, settings = Workspace(study.root, study.root), AcousticSettings(measures=("energy",))
-    request, extractor = Corpus(paths, read_params(paths.params).dataset).request(settings), settings.load()
+    request, extractor = corpus_request(Corpus(paths, read_params(paths.params).dataset), settings), settings.load()
     read = extractor.read
 
     def replace_then_read(turns: list[Clip]):
@@ -135,9 +138,10 @@ def test_a_clip_that_changes_while_it_is_encoded_is_stored_under_no_key(study, m
         return read(turns)
 
     extractor.read = replace_then_read
+    monkeypatch.setattr(cluster, "run_tasks", lambda _, tasks: (run_jobs(extractor, jobs) for jobs in tasks))
     with pytest.raises(SentifuseError, match="changed while voice was encoded"):
-        fill(pool := Pool(paths, request.index.recipe), "voice", settings, request, lambda _: extractor)
-    assert pool.find(request.index.all_keys()) == {}
+        build_store(paths, "voice", settings, request, study.root / "store")
+    assert ShardPool(paths, request.index.recipe).lacking(request.index.all_keys()) == request.index.all_keys()
 
 
 def test_a_copy_of_the_table_borrows_no_clip_and_no_table_row(study, tmp_path, monkeypatch):

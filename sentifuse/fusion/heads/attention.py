@@ -13,12 +13,12 @@ HIDDEN = -1e4  # added to a masked key's score. Finite, so that a row with no ke
 
 
 def key_bias(mask: Tensor) -> Tensor:
-    """(B, T) to (B, 1, T), to add to attention scores."""
-    return (~mask)[:, None] * HIDDEN
+    """Turn a mask, (B, T), into a bias for attention scores, (B, 1, T)."""
+    return torch.where(mask, 0.0, HIDDEN)[:, None]
 
 
 def positions(like: Tensor) -> Tensor:
-    """Sinusoids, (T, d), for a (B, T, d) tensor."""
+    """Sinusoidal position encodings, (T, d), for a (B, T, d) tensor."""
     steps, channels = (torch.arange(size, device=like.device) for size in like.shape[1:])
     speeds = torch.exp(channels // 2 * (-2 * math.log(10_000) / len(channels)))
     return torch.sin(steps[:, None] * speeds + channels % 2 * (math.pi / 2))
@@ -76,5 +76,5 @@ class TimeConvolution(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """(B, T, inputs) to (B, T, outputs). One product and two shifts beat Conv1d at these sizes."""
-        before, here, after = (F.linear(x, self.weight) * mask[..., None]).chunk(3, dim=-1)
-        return (here + F.pad(before, (0, 0, 1, -1)) + F.pad(after, (0, 0, -1, 1))) * mask[..., None]
+        before, current, after = (F.linear(x, self.weight) * mask[..., None]).chunk(3, dim=-1)
+        return (current + F.pad(before, (0, 0, 1, -1)) + F.pad(after, (0, 0, -1, 1))) * mask[..., None]

@@ -4,19 +4,19 @@ from collections import Counter
 from pathlib import Path
 
 from sentifuse.cache.index import Index
-from sentifuse.cache.store import INDEX_FILE, Store
+from sentifuse.cache.store import INDEX_FILE
 from sentifuse.errors import SentifuseError
 from sentifuse.files import link
-from sentifuse.pipeline.settings import FeatureSettings, TextSettings
-from sentifuse.workspace.adapters import ADAPTER_FILE, with_adapter
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.filling import fill
-from sentifuse.workspace.params import read_params
+from sentifuse.pipeline.extractors.text import TextSettings
+from sentifuse.pipeline.settings import FeatureSettings
+from sentifuse.workspace.config.params import read_params
+from sentifuse.workspace.config.schema import lookup
+from sentifuse.workspace.corpus.corpus import Corpus
+from sentifuse.workspace.features.adapters import ADAPTER_FILE, with_adapter
+from sentifuse.workspace.features.requests import Request, corpus_request, with_training_hash
+from sentifuse.workspace.features.revisions import Revisions
+from sentifuse.workspace.features.stores import build_store
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.pool import Pool, locked
-from sentifuse.workspace.requests import Request
-from sentifuse.workspace.revisions import Revisions
-from sentifuse.workspace.schema import lookup
 
 LISTED = 10  # missing utterances that are printed; the index has them all
 
@@ -24,16 +24,24 @@ LISTED = 10  # missing utterances that are printed; the index has them all
 def run(workspace: Workspace, feature: str) -> None:
     revisions = Revisions(workspace)
     settings, request, asked = _request(workspace, revisions, feature)
-    pool = Pool(workspace, request.index.recipe)
-    with locked(pool.folder):
-        pool.fetch_recorded(feature, request.index)
-        index, shards, new = fill(pool, feature, settings, request, inputs=revisions.watched)
+
+    def before_publishing(index: Index) -> None:
         _check_request(workspace, feature, asked)  # DVC files the store under the request as it is afterwards
         _stop_if_most_are_missing(feature, index)
         if isinstance(settings, TextSettings) and settings.adapter:
             link(Path(settings.adapter_file), workspace.cache(feature) / ADAPTER_FILE)
-        Store.publish(workspace.cache(feature), index, shards)
 
+    store, new = build_store(
+        workspace,
+        feature,
+        settings,
+        request,
+        workspace.cache(feature),
+        fetch=True,
+        inputs=revisions.watched,
+        before_publishing=before_publishing,
+    )
+    index = store.index
     for id_, reason in list(index.missing.items())[:LISTED]:
         print(f"  {id_} is masked: {reason}")
     if len(index.missing) > LISTED:
@@ -43,16 +51,16 @@ def run(workspace: Workspace, feature: str) -> None:
 
 
 def _request(workspace: Workspace, revisions: Revisions, feature: str) -> tuple[FeatureSettings, Request, bytes]:
-    """The settings and rows to encode, and the request as the manifest stage wrote it: before any adapter."""
+    """Return the settings, the rows to encode, and the request as the manifest stage wrote it, without an adapter."""
     params = read_params(workspace.params)
     corpus = Corpus(workspace, params.dataset)
-    settings = corpus.bind(revisions.pin(lookup(params.features, feature, "The feature")))
-    request = corpus.request(settings)
+    settings = with_training_hash(corpus, revisions.pin(lookup(params.features, feature, "The feature")))
+    request = corpus_request(corpus, settings)
     _check_request(workspace, feature, asked := request.index.as_bytes())
     _stop_if_most_are_missing(feature, request.index)
     if isinstance(settings, TextSettings) and settings.adapt:
-        settings = with_adapter(workspace, feature, settings, corpus.tuned_on)
-        request = corpus.request(settings)
+        settings = with_adapter(workspace, feature, settings, corpus.adapter_rows)
+        request = corpus_request(corpus, settings)
     return settings, request, asked
 
 

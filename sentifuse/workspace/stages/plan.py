@@ -5,11 +5,11 @@ DVC can't give each its own list of features to depend on, so it depends on this
 
 from sentifuse.files import write_json
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.plans import Planner
+from sentifuse.workspace.refresh import current_planner
 
 
 def run(workspace: Workspace) -> None:
-    planner = Planner(workspace)
+    planner = current_planner(workspace)
     for name, settings in planner.params.runs.items():
         write_json(workspace.plan("runs", name), planner.run_plan(settings))
     for name, ablation in planner.params.ablations.items():

@@ -2,24 +2,28 @@
 
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import read_json, remove, write_file
-from sentifuse.fusion.settings import CustomHeadSettings, Disturbance
-from sentifuse.report.page import AblationResult, Report
-from sentifuse.report.results import TrialResult
-from sentifuse.report.scores import SPLIT_TITLES, ScoreTable
+from sentifuse.files import remove, write_file
+from sentifuse.fusion.heads.settings import CustomHeadSettings
+from sentifuse.fusion.settings import Perturbation
+from sentifuse.report.page import Report
+from sentifuse.report.results import RunResults
+from sentifuse.report.scores import SPLIT_TITLES, AblationResults
 from sentifuse.report.tables import as_text, write_table
-from sentifuse.workspace.auditing import audit_corpus
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.params import Variant
+from sentifuse.workspace.config.params import Variant
+from sentifuse.workspace.corpus.corpus import Corpus
+from sentifuse.workspace.features.audit import audit_corpus
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.plans import Planner
-from sentifuse.workspace.trial_pool import TrialPool
+from sentifuse.workspace.refresh import current_planner
+from sentifuse.workspace.runs.ablation_folder import AblationFolder
+from sentifuse.workspace.runs.folder import RunFolder
+from sentifuse.workspace.runs.plans import Planner
+from sentifuse.workspace.runs.result_cache import ResultCache
 
 RANKING = "ranking"  # the name of the files that set run against run
 
 
 def run(workspace: Workspace) -> None:
-    params = (planner := Planner(workspace)).params
+    params = (planner := current_planner(workspace)).params
     runs = {name: _current_run(planner, name) for name in params.runs}
     ablations = {name: _current_ablation(planner, name) for name in params.ablations}
     twins, no_twin = _twins(planner)
@@ -52,18 +56,18 @@ def run(workspace: Workspace) -> None:
     print(f"The report is {workspace.report.relative_to(workspace.root)}")
 
 
-def _current_run(planner: Planner, name: str) -> TrialResult:
-    folder, key = planner.workspace.run(name), planner.key(planner.params.runs[name], Disturbance())
-    if not (folder / "trial.json").exists() or read_json(folder / "trial.json")["key"] != key:
+def _current_run(planner: Planner, name: str) -> RunResults:
+    folder = RunFolder(planner.workspace.run(name))
+    if folder.key != planner.key(planner.params.runs[name], Perturbation()):
         raise _behind(f"runs/{name}", f"train@{name}")
-    return TrialResult.read(folder)
+    return folder.read()
 
 
-def _current_ablation(planner: Planner, name: str) -> AblationResult:
-    ablation, path = planner.params.ablations[name], planner.workspace.ablation(name) / "results.json"
-    if not path.exists() or (results := read_json(path)).get("plan") != planner.ablation_plan(ablation):
+def _current_ablation(planner: Planner, name: str) -> AblationResults:
+    ablation, folder = planner.params.ablations[name], AblationFolder(planner.workspace.ablation(name))
+    if not (results := folder.read(planner.ablation_plan(ablation), ablation.about)):
         raise _behind(f"ablations/{name}", f"ablate@{name}")
-    return AblationResult(ablation.about, ScoreTable.from_json(results["table"]), results["tsne"])
+    return results
 
 
 def _behind(output: str, stage: str) -> SentifuseError:
@@ -72,13 +76,13 @@ def _behind(output: str, stage: str) -> SentifuseError:
     )
 
 
-def _twins(planner: Planner) -> tuple[dict[str, TrialResult], dict[str, str]]:
-    """Each run on its text alone, and the reasons of those that can't be had."""
-    pool, twins, reasons = TrialPool(planner, planner.workspace.report.parent), {}, {}
+def _twins(planner: Planner) -> tuple[dict[str, RunResults], dict[str, str]]:
+    """Return the results of each run on its text alone, and the errors of the heads that fail on that."""
+    cache, twins, reasons = ResultCache(planner, planner.workspace.report.parent), {}, {}
     for name, settings in planner.params.runs.items():
         if twin := settings.on_text_alone():
             try:
-                twins[name] = pool.result(f"{name}, text alone", Variant(twin, Disturbance()))
+                twins[name] = cache.get(f"{name}, text alone", Variant(twin, Perturbation()))
             except Exception as error:
                 # A head of the user's own may insist on its streams. The machine's trouble is no such case.
                 if not isinstance(twin.model, CustomHeadSettings) or _is_passing(error):

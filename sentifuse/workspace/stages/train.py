@@ -2,24 +2,24 @@
 
 import os
 
-from sentifuse.files import link
+from sentifuse.workspace.config.schema import lookup
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.plans import Planner
-from sentifuse.workspace.schema import lookup
-from sentifuse.workspace.trial_pool import WITH_WEIGHTS, replacing, trial_folders
+from sentifuse.workspace.refresh import current_planner
+from sentifuse.workspace.runs.folder import RunFolder
+from sentifuse.workspace.runs.result_cache import folders_with, scratch_folder
 
 
 def run(workspace: Workspace, name: str) -> None:
-    planner, folder = Planner(workspace), workspace.run(name)
+    planner, folder = current_planner(workspace), RunFolder(workspace.run(name))
     settings = lookup(planner.params.runs, name, "The run")
     planner.check_planned("train", "runs", name, plan := planner.run_plan(settings))
-    same = next((other for other in trial_folders(workspace, plan["key"], WITH_WEIGHTS) if other != folder), None)
-    with replacing(workspace, folder) as made:
+    same = next((other for other in folders_with(workspace, plan["key"], with_model=True) if other != folder), None)
+    with scratch_folder(workspace) as scratch:
         if same:
-            for file in (*(same / file for file in WITH_WEIGHTS), *same.glob("model/*.safetensors")):
-                link(file, made / file.relative_to(same))
-            print(f"{name}: the same as {os.path.relpath(same, workspace.root)}, so it is not trained again")
+            print(f"{name}: the same as {os.path.relpath(same.path, workspace.root)}, so it is not trained again")
         else:
-            from sentifuse.workspace.trials import Trial  # here, since only training needs torch
+            from sentifuse.workspace.runs.training import TrainingJob  # here, since only training needs torch
 
-            Trial(planner, name, settings).train(made)
+            TrainingJob(planner, name, settings).train(scratch)
+        folder.clear()
+        folder.link_from(same or scratch, with_model=True)

@@ -1,1 +1,1 @@
-"""Withdrawing a speaker or a dialogue: the register of withdrawals, and removing them from inputs and outputs."""
+"""Removing a withdrawn speaker or dialogue from the user's files and from every output."""

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from ruamel.yaml import YAML, YAMLError
 
 from sentifuse.files import read_json, remove
+from sentifuse.workspace.git import EVERY_COMMIT, git
 from sentifuse.workspace.paths import OUTPUTS, Workspace
-from sentifuse.workspace.recorded import EVERY_COMMIT, git
 
 
 class DvcCache:
@@ -22,7 +22,7 @@ class DvcCache:
             self.is_shared = not self.folder.resolve().is_relative_to(Path(repo.root_dir).resolve())
 
     def objects_except_of(self, leaving: Collection[Path]) -> dict[Path, str]:
-        """Every version of our outputs, but for those in the workspace that are not `leaving`. Each with its name."""
+        """Every cached version of our outputs, with its file name, except the current ones that are not `leaving`."""
         if self.is_shared:
             return {}
         lock = self.workspace.root / "dvc.lock"

@@ -12,23 +12,21 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.shards import DamagedFile, Shard
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
-from sentifuse.files import file_digest, link, read_json, remove
-from sentifuse.pipeline.settings import CheckSettings
-from sentifuse.workspace.adapters import ADAPTER_FILE, as_requested
-from sentifuse.workspace.corpus import Corpus
-from sentifuse.workspace.freshness import request_of
-from sentifuse.workspace.params import Params
+from sentifuse.files import file_digest, link, remove
+from sentifuse.pipeline.extractors.clip_checks import CheckSettings
+from sentifuse.workspace.config.params import Params
+from sentifuse.workspace.corpus.corpus import Corpus
+from sentifuse.workspace.features.adapters import ADAPTER_FILE, as_requested
+from sentifuse.workspace.features.freshness import request_of
+from sentifuse.workspace.features.requests import corpus_request, keys_by_recipe
+from sentifuse.workspace.features.shard_pool import ShardPool, locked, open_shards
 from sentifuse.workspace.paths import Workspace
-from sentifuse.workspace.pool import Pool, locked, open_shards
-from sentifuse.workspace.requests import keys_by_recipe, without
+from sentifuse.workspace.runs.folder import RunFolder
 from sentifuse.workspace.withdrawal.dvc_cache import DvcCache
 
 
 def unmarked_outputs(workspace: Workspace, mark: str) -> list[Path]:
-    """The stores, runs, ablations, pooled trials and report that are from before a withdrawal."""
-
-    def trials_are_marked(files: Collection[Path]) -> bool:
-        return bool(files) and all(read_json(file).get("withdrawn") == mark for file in files)
+    """The stores, runs, ablations, cached results and report that are from before a withdrawal."""
 
     def folders(parent: Path) -> Iterator[Path]:
         return filter(Path.is_dir, sorted(parent.glob("[!.]*")))
@@ -38,9 +36,9 @@ def unmarked_outputs(workspace: Workspace, mark: str) -> list[Path]:
         *(folder for folder in folders(workspace.caches) if _mark_of(folder) != mark),
         *(
             folder
-            for parent in (workspace.runs, workspace.ablations, workspace.trials)
+            for parent in (workspace.runs, workspace.ablations, workspace.result_cache)
             for folder in folders(parent)
-            if not trials_are_marked(list(folder.rglob("trial.json")))
+            if {run.withdrawn for run in RunFolder.all_under(folder)} != {mark}
         ),
         *([report.parent] if report.parent.exists() and not (report.exists() and report.read_text() == mark) else []),
     ]
@@ -49,7 +47,7 @@ def unmarked_outputs(workspace: Workspace, mark: str) -> list[Path]:
 def remove_from_outputs(workspace: Workspace, params: Params) -> None:
     corpus = Corpus(workspace, params.dataset, to_train=False)
     requests = {name: request_of(corpus, name, settings) for name, settings in params.features.items()}
-    audit = [corpus.request(CheckSettings()).index] if corpus.clips else []
+    audit = [corpus_request(corpus, CheckSettings()).index] if corpus.clips else []
     wanted = keys_by_recipe([*requests.values(), *audit])
 
     unmarked = unmarked_outputs(workspace, corpus.withdrawals.mark)
@@ -60,7 +58,7 @@ def remove_from_outputs(workspace: Workspace, params: Params) -> None:
         _save_to_pool(workspace, path, name, wanted, requests.values())
     _cut_pools(workspace, wanted, requests.values(), stores)
 
-    for path in (*unmarked, *workspace.trials.glob(".*"), workspace.root / "dvc_plots"):
+    for path in (*unmarked, *workspace.result_cache.glob(".*"), workspace.root / "dvc_plots"):
         remove(path)
     for store in (store for store in stores if store.name in requests):
         _publish_what_is_left(workspace, store, requests[store.name])
@@ -76,7 +74,7 @@ def _mark_of(store: Path) -> str | None:
 def _save_to_pool(
     workspace: Workspace, path: Path, name: str, wanted: Collection[str], requests: Collection[Index]
 ) -> None:
-    """`name` is the file's name in a store."""
+    """Keep a shard or an adapter in the pool if it is still needed. `name` is the file's name in a store."""
     if name == ADAPTER_FILE:
         for recipe in (index.recipe for index in requests if "adapter" in index.recipe.settings):
             if file_digest(path) == (adapter := recipe.settings["adapter"]):
@@ -107,12 +105,10 @@ def _cut_pools(
 
 
 def _publish_what_is_left(workspace: Workspace, folder: Path, request: Index) -> None:
-    """The other rows stay readable. Those with a new context, or a new adapter, wait for the next `dvc repro`."""
-    pool, keys = Pool(workspace, request.recipe), request.all_keys()
-    if not (owners := pool.find(keys, request.reader)):
+    """Keep the other rows readable. Those with a new context, or a new adapter, wait for the next `dvc repro`."""
+    index, shards = ShardPool(workspace, request.recipe).answer(request)
+    if not shards:
         return
-    reasons = dict.fromkeys(keys - owners.keys(), "not encoded yet")
-    reasons |= {key: shard.missing[key] for key, shard in owners.items() if key in shard.missing}
     if adapter := request.recipe.settings.get("adapter"):
         link(workspace.pools / as_requested(request.recipe).id / f"{adapter}.safetensors", folder / ADAPTER_FILE)
-    Store.publish(folder, without(request, reasons), {shard.path for shard in owners.values()})
+    Store.publish(folder, index, shards)

@@ -5,8 +5,8 @@ import torch
 from sklearn.linear_model import Ridge
 from torch.nn import functional as F
 
-from sentifuse.fusion.heads.ridge import PENALTIES
-from sentifuse.fusion.settings import LMFSettings, RidgeSettings, TFNSettings
+from sentifuse.fusion.heads.baselines.settings import LMFSettings, RidgeSettings, TFNSettings
+from sentifuse.numerics.ridge import PENALTIES
 from tests.fusion.corpus import WIDTHS, random_batch
 
 
@@ -31,7 +31,7 @@ def test_tfn_is_a_linear_layer_on_the_outer_product(count):
     factors = F.pad(head.inputs(batch), (0, 1), value=1).unbind(1)
     product = torch.einsum(",".join(["bi", "bj", "bk"][:count]) + "->b" + "ijk"[:count], *factors).flatten(1)
     saved = head.state_dict()
-    expected = F.linear(product, saved["fuse.0.weight"], saved["fuse.0.bias"]).relu()
+    expected = F.linear(product, saved["fuse.weight"], saved["fuse.bias"]).relu()
     torch.testing.assert_close(head(batch).insights["fused"], expected)
 
 

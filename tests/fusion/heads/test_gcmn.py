@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from sentifuse.fusion.settings import GCMNSettings
+from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 from tests.fusion.corpus import WIDTHS, random_batch
 
 WIDTH = 4

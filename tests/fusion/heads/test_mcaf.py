@@ -9,10 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from sentifuse.fusion.heads.attention import TimeConvolution
-from sentifuse.fusion.heads.denoiser import Denoiser
-from sentifuse.fusion.heads.disentangler import TEMPERATURE, Disentangler, alignment, hsic
-from sentifuse.fusion.heads.router import BiGRUs, Router
-from sentifuse.fusion.settings import MCAFSettings
+from sentifuse.fusion.heads.mcaf.denoiser import Denoiser
+from sentifuse.fusion.heads.mcaf.disentangler import TEMPERATURE, Disentangler, alignment, hsic
+from sentifuse.fusion.heads.mcaf.router import BiGRUs, Router
+from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
 from tests.fusion.corpus import WIDTHS, random_batch
 
 

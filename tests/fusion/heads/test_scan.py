@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 from transformers.models.mamba.modeling_mamba import MambaConfig, MambaMixer
 
-from sentifuse.fusion.heads.kernel import kernel_scan_last
-from sentifuse.fusion.heads.scan import BSSM, ScanBranch, scan_last
+from sentifuse.fusion.heads.gcmn.kernel import kernel_scan_last
+from sentifuse.fusion.heads.gcmn.scan import BSSM, ScanBranch, scan_last
 
 
 def plain_branch(branch, z):

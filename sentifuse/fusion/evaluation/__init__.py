@@ -1,0 +1,1 @@
+"""Metrics, bootstrap intervals, cross-validation, and a look inside a trained head."""

@@ -1,0 +1,93 @@
+"""What goes on inside a trained run, and what it costs, for the report."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from sentifuse.cache.shards import Array
+from sentifuse.fusion.evaluation.metrics import score
+from sentifuse.fusion.evaluation.predictions import MeanStd
+from sentifuse.fusion.training.inputs import Positions, RunData, evenly_spaced
+from sentifuse.fusion.training.seeds import for_each_seed
+from sentifuse.numerics.ridge import fit_ridge
+
+MOST_ROWS = 1500  # of a split, evenly spaced: enough for a figure or a probe
+TIMED_ROWS, TIMINGS = 64, 7
+
+
+class Insights(NamedTuple):
+    """What the heads of a run offer in their `Output`, on the labelled rows of one split."""
+
+    # `labels` is (rows,). `fused` is the first seed's, since the seeds' spaces differ. The rest are (seeds, rows, ...).
+    arrays: dict[str, Array]
+    probes: dict[str, MeanStd]  # the correlation with the label of a ridge probe that was fitted on the training split
+
+
+def gather_insights(heads: Sequence[nn.Module], data: RunData, split: str) -> Insights:
+    rows = {name: evenly_spaced(own, MOST_ROWS) for name, own in data.labelled.items()}
+    labels = data.labels[rows[split]]
+
+    def of_seed(seed: int) -> tuple[dict[str, Array], dict[str, float]]:
+        insights, vectors = _explain(heads[seed], data, rows[split])
+        probed = _probe(heads[seed], data, rows["train"], rows["valid"], vectors) if vectors else {}
+        correlations = {name: score(labels, values.cpu(), "plain")["corr"] for name, values in probed.items()}
+        return {name: values.cpu().numpy() for name, values in insights.items()}, correlations
+
+    insights, probes = zip(*for_each_seed(of_seed, len(heads), data), strict=True)
+    arrays = {
+        n: first if n == "fused" else np.stack([seed[n] for seed in insights]) for n, first in insights[0].items()
+    }
+    return Insights(
+        {name: np.ascontiguousarray(values, np.float32) for name, values in (arrays | {"labels": labels}).items()},
+        {name: MeanStd.of([seed[name] for seed in probes]) for name in probes[0]},
+    )
+
+
+def measure_cost(head: nn.Module, data: RunData) -> tuple[float, float]:
+    """The FLOPs in matrix products, and the microseconds, that one prediction takes within a batch."""
+    rows = evenly_spaced(data.splits["valid"], TIMED_ROWS)
+    batch, counter = data.batch(rows), FlopCounterMode(display=False)
+    with counter, sdpa_kernel(SDPBackend.MATH):  # the counter can't see into fused attention
+        head.eval()(batch)
+    timings = []
+    with torch.no_grad():
+        for _ in range(TIMINGS):
+            started = time.perf_counter()
+            head(batch).prediction.cpu()
+            timings.append(time.perf_counter() - started)
+    return counter.get_total_flops() / len(rows), 1e6 * min(timings) / len(rows)
+
+
+@torch.no_grad()
+def _explain(head: nn.Module, data: RunData, rows: Positions) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The head's insights and its vectors to probe, in the order of `rows`."""
+    head.eval()
+    batches = [(places, head(replace(batch, explain=True))) for places, batch in data.prediction_batches(rows)]
+    order = np.argsort(np.concatenate([places for places, _ in batches]))
+
+    def joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        return {name: torch.cat([part[name] for part in parts])[order] for name in parts[0]}
+
+    return joined([output.insights for _, output in batches]), joined([output.probes for _, output in batches])
+
+
+def _probe(
+    head: nn.Module, data: RunData, train: Positions, valid: Positions, unseen: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """Predict the label from each of the `unseen` vectors, by ridge regression on the training rows' vectors."""
+    (_, train_x), (_, valid_x) = _explain(head, data, train), _explain(head, data, valid)
+    predictions = {}
+    for name, x in train_x.items():
+        std = x.std(dim=0, correction=0) + 1e-6
+        weights, intercept = fit_ridge(
+            x / std, data.targets[train], valid_x[name] / std, lambda values: (values - data.targets[valid]).abs()
+        )
+        predictions[name] = unseen[name] / std @ weights + intercept
+    return predictions

@@ -1,0 +1,1 @@
+"""The heads that GCMN and MCAF are compared with."""

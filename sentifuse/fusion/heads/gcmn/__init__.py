@@ -1,0 +1,1 @@
+"""GCMN, the gated cross-modal Mamba network of the CAGMamba paper."""

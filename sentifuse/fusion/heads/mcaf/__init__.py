@@ -1,0 +1,1 @@
+"""MCAF: causal disentanglement and adaptive fusion."""

@@ -1,0 +1,1 @@
+"""Turning cached features into batches, training a head on them, and saving it."""

@@ -1,0 +1,208 @@
+"""A run's inputs: read from the stores, standardised, and arranged along the head's time axis.
+
+They are kept on the device. Sequences that are too large for that stay on disk, and are read a batch at a time.
+"""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sentifuse.cache.keys import AT_LAYER
+from sentifuse.cache.memory import AnyStore
+from sentifuse.cache.shards import Array
+from sentifuse.errors import SentifuseError
+from sentifuse.fusion.batch import Batch
+from sentifuse.fusion.settings import STREAMS, FeatureView, Perturbation, RunSettings, StreamName
+from sentifuse.fusion.training import time_axis
+from sentifuse.fusion.training.scaling import Scaling
+from sentifuse.fusion.training.time_axis import TimeAxis
+from sentifuse.manifests.utterances import SPLITS, Manifest
+from sentifuse.numerics.pooling import mean_of_steps
+
+SEQUENCE = "sequence"
+LABEL = "label"
+PREDICTION_BATCH = 128
+MOST_CPU_BYTES = 2 * 2**30  # of sequences; a GPU may give them half of its free memory
+
+Positions = NDArray[np.intp]
+
+
+def choose_views(names: Sequence[str], stores: Mapping[str, AnyStore], axis: str) -> list[FeatureView]:
+    """Resolve a stream's entries.
+
+    A bare feature name means its sequence for a head that reads steps, and its pooled vectors for any other.
+    """
+    sources = []
+    for name in names:
+        feature, view = FeatureView.parse(name)
+        stored = [view for view in stores[feature].index.views if AT_LAYER not in view]  # one layer has to be named
+        suitable = [v for v in stored if (v == SEQUENCE) == (axis == "steps")]
+        sources += [FeatureView(feature, v) for v in ([view] if view else suitable or stored)]
+    return sources
+
+
+class RunData:
+    """A run's features and labels as tensors. Pass a trained run's `scalings`, or they are fitted on `train`."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        stores: Mapping[str, AnyStore],
+        run: RunSettings,
+        device: torch.device,
+        scalings: Mapping[str, Scaling] | None = None,
+    ) -> None:
+        self.manifest, self.device = manifest, device
+        self._stores, self.run = stores, run
+        self.ids = [utterance.id for utterance in manifest]
+        self.labels = np.array([np.nan if u.label is None else u.label for u in manifest], dtype=np.float32)
+        self.splits = {split: np.flatnonzero([u.split == split for u in manifest]) for split in SPLITS}
+        self.labelled = {split: rows[~np.isnan(self.labels[rows])] for split, rows in self.splits.items()}
+        self.scalings = dict(scalings or {LABEL: Scaling.of_labels(self.labels[self.labelled["train"]])})
+        label = self.scalings[LABEL]
+        self.targets = torch.from_numpy((self.labels - label.mean) / label.std).to(device)
+
+        self._views = {s: choose_views(run.streams[s], stores, run.model.axis) for s in STREAMS if s in run.streams}
+        self._rows = {s: stores[s.feature].rows(s.view) for own in self._views.values() for s in own}
+        # A trained run knows the width even of a feature that none of these rows has.
+        self._widths = {s: len(scalings[str(s)].mean) if scalings else rows.width for s, rows in self._rows.items()}
+        self.widths: dict[str, int] = {name: sum(self._widths[s] for s in own) for name, own in self._views.items()}
+        self._perturbation, self._noise = Perturbation(), torch.Generator()
+        self._resident: dict[StreamName, tuple[Tensor, Tensor, Tensor]] = {}
+        if run.model.axis == "turns":
+            self._resident = {stream: self._to_device(self._turns(stream)) for stream in self._views}
+            self.lengths = np.full(len(manifest), next(iter(self._resident.values()))[1].shape[1])
+            return
+
+        training = [self.ids[row] for row in self.splits["train"]]
+        for source, rows in self._rows.items():
+            self._fit(source, (rows[id_] for id_ in training if id_ in rows))
+        self._step_counts = self._count_steps()
+        self.lengths = np.max(list(self._step_counts.values()), axis=0)
+        size = sum(4 * self.widths[stream] * counts.sum() for stream, counts in self._step_counts.items())
+        if size <= (torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else MOST_CPU_BYTES):
+            self._resident = {s: self._to_device(self._steps(s, np.arange(len(manifest)))) for s in self._views}
+
+    def batch(self, rows: Positions, epoch: float | None = None) -> Batch:
+        """A batch of these utterances. Passing `epoch` marks it as a training batch, which includes the targets."""
+        on_device, length = torch.from_numpy(rows).to(self.device, non_blocking=True), int(self.lengths[rows].max())
+        streams: dict[str, Tensor] = {}
+        masks: dict[str, Tensor] = {}
+        for name in self._views:
+            values, index, mask = self._resident.get(name) or self._to_device(self._steps(name, rows))
+            if self._resident:
+                index, mask = index[on_device, :length], mask[on_device, :length]
+            streams[name], masks[name] = self._perturb(name, torch.embedding(values, index), mask)
+        ids = [self.ids[row] for row in rows]
+        if epoch is None:
+            return Batch(streams, masks, ids)
+        return Batch(streams, masks, ids, self.targets[on_device], self.run.loss == "mse", epoch)
+
+    def prediction_batches(self, rows: Positions) -> Iterator[tuple[Positions, Batch]]:
+        """Yield batches of utterances with similar lengths, each with its indices into `rows`."""
+        order = np.argsort(self.lengths[rows], kind="stable")
+        padding_costs = self.run.model.axis == "steps" and self.device.type == "cpu"
+        size = PREDICTION_BATCH // 4 if padding_costs else PREDICTION_BATCH
+        for start in range(0, len(rows), size):
+            yield (places := order[start : start + size]), self.batch(rows[places])
+
+    def perturbed(self, perturbation: Perturbation, seed: int) -> "RunData":
+        """A copy in which some streams are masked and others are noisy, in the context turns too."""
+        data = copy.copy(self)
+        data._perturbation, data._noise = perturbation, torch.Generator().manual_seed(seed)
+        return data
+
+    def _perturb(self, stream: StreamName, values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        if stream in self._perturbation.drop:
+            return torch.zeros_like(values), torch.zeros_like(mask)
+        if level := self._perturbation.noise.get(stream):
+            values = values + level * torch.randn(values.shape, generator=self._noise).to(self.device) * mask[..., None]
+        return values, mask
+
+    def _fit(self, source: FeatureView, training: Iterable[Array]) -> Scaling:
+        if str(source) not in self.scalings:
+            if not any(self.ids[row] in self._rows[source] for row in self.splits["train"]):
+                raise SentifuseError(f"No training utterance has {source}. Take that feature out of the run.")
+            self.scalings[str(source)] = Scaling.of_features(training, self._widths[source])
+        return self.scalings[str(source)]
+
+    def _vectors(self, stream: StreamName, into: Array, joined: int = 0) -> None:
+        """Fill `into`, (utterances, the stream's width), with each utterance's standardised vector."""
+        column = 0
+        for source in self._views[stream]:
+            rows = self._stores[source.feature].rows(source.view, joined)
+            part = into[:, column : (column := column + self._widths[source])]
+            for position, id_ in enumerate(self.ids):
+                if id_ in rows:
+                    part[position] = mean_of_steps(rows[id_])
+            scaling = self._fit(source, (part[row : row + 1] for row in self.splits["train"]))
+            for block in np.array_split(part, 1 + len(part) // 4096):
+                block[:] = scaling.apply(block)
+
+    def _turns(self, stream: StreamName) -> TimeAxis:
+        run, count, window = self.run, len(self.manifest), self.run.window.get(stream, 0)
+        slots = 1 + (max(run.window.values(), default=0) if run.context == "turns" else 1)
+        adapted = any(self._rows[source].recipe.saw_training_labels for source in self._views[stream])
+        if run.context == "turns" or not window:
+            layout = time_axis.with_turns(self.manifest, self.widths[stream], window, max(slots, 2), adapted)
+            self._vectors(stream, layout.values[:count])
+            return layout
+        layout = time_axis.with_context(count, self.widths[stream])
+        own, context = layout.values[:count], layout.values[count:-1]
+        self._vectors(stream, own)
+        if run.joined_turns(stream):
+            self._vectors(stream, context, joined=window)
+            if original := self.manifest.original:  # the turns were joined by its splits, and a fold may hide some
+                for position in range(count):
+                    if not set(original.context(position, window)) <= set(self.manifest.context(position, window)):
+                        context[position] = np.nan
+            return layout
+        turns_of = self.manifest.random_context if run.context == "random" else self.manifest.context
+        for position in range(count):
+            if turns := turns_of(position, window, adapted):
+                context[position] = mean_of_steps(own[turns])
+        return layout
+
+    def _count_steps(self) -> dict[StreamName, Positions]:
+        """Each stream's number of steps for each utterance.
+
+        Audio and face are resampled to the utterance's token count, so no speech is paired with padding. An utterance
+        with no tokens takes the length of its longest sequence.
+        """
+        stored = {
+            stream: np.max([list(map(self._rows[source].length, self.ids)) for source in own], axis=0)
+            for stream, own in self._views.items()
+        }
+        longest = np.max(list(stored.values()), axis=0)
+        tokens = stored.get("text", longest)
+        counts = np.clip(np.where(tokens > 1, tokens, longest), 1, self.run.steps)
+        stretched = np.full_like(counts, self.run.steps) if self.run.stretch else counts
+        return {stream: counts if stream == "text" else stretched for stream in self._views}
+
+    def _steps(self, stream: StreamName, positions: Positions) -> TimeAxis:
+        """Put a stream's views side by side for these utterances, each resampled to the utterance's length."""
+        counts = self._step_counts[stream][positions]
+        layout, column = time_axis.with_steps(counts, self.widths[stream], self.lengths[positions].max()), 0
+        for source in self._views[stream]:
+            rows, scaling = self._rows[source], self.scalings[str(source)]
+            part = layout.values[:, column : (column := column + self._widths[source])]
+            for position, start, count in zip(positions, layout.index[:, 0], counts, strict=True):
+                if (id_ := self.ids[position]) in rows:
+                    part[start : start + count] = time_axis.resample(scaling.apply(rows[id_]), count)
+        return layout
+
+    def _to_device(self, layout: TimeAxis) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the values, index and mask. A NaN becomes 0, the training mean. An all-NaN step is masked."""
+        present = ~np.isnan(np.fmax.reduce(layout.values, axis=1))
+        index = layout.index % len(layout.values)
+        values = torch.from_numpy(layout.values).nan_to_num_().to(self.device)
+        return values, torch.from_numpy(index).to(self.device), torch.from_numpy(present[index]).to(self.device)
+
+
+def evenly_spaced(rows: Positions, most: int) -> Positions:
+    return rows[:: max(1, math.ceil(len(rows) / most))]

@@ -1,0 +1,68 @@
+"""Working on a run's seeds side by side, each on one thread.
+
+The heads are too small to share one step well between threads. One thread a seed also
+makes the numbers the same whatever the count of cores.
+"""
+
+import multiprocessing
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import torch
+
+from sentifuse.fusion.heads.settings import CustomHeadSettings
+from sentifuse.fusion.settings import RunSettings
+from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.linear_path import solve_linear_path
+from sentifuse.fusion.training.trainer import TrainedSeed, fit
+from sentifuse.machine import worker_count
+
+Result = TypeVar("Result")
+
+_inherited: list[Callable[[int], object]] = []  # in a worker: what it got from its parent, without a copy
+
+
+def fit_seeds(data: RunData, run: RunSettings) -> Iterator[TrainedSeed]:
+    _use_one_thread(data.device)
+    if run.has_linear_path:
+        solve_linear_path(data, run.model.axis)  # solved once, before the workers part
+    return for_each_seed(partial(fit, data, run), run.seeds, data)
+
+
+def for_each_seed(work: Callable[[int], Result], seeds: int, data: RunData) -> Iterator[Result]:
+    """Yield `work(seed)` for each seed, in order. On a CPU this sets torch to one thread for the process."""
+    _use_one_thread(data.device)
+    # Forking shares the data for free, but is safe only on Linux and without CUDA.
+    can_fork = sys.platform == "linux" and data.device.type == "cpu"
+    # A debugger can't follow it either, and a head of the user's own may hold a breakpoint().
+    can_fork &= sys.gettrace() is None and not isinstance(data.run.model, CustomHeadSettings)
+    if not can_fork or (workers := _workers(seeds)) == 1:
+        yield from map(work, range(seeds))
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherited.append, (work,))
+    try:
+        yield from map(pickle.loads, pool.map(_do_inherited, range(seeds)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _use_one_thread(device: torch.device) -> None:
+    if device.type == "cpu":
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # weight decay drives idle weights so near 0 that arithmetic on them crawls
+
+
+def _workers(seeds: int) -> int:
+    """One worker for each core, plus one for each seed that would be left over, so no core idles at the end."""
+    cores = len(os.sched_getaffinity(0))
+    return min(seeds, worker_count(cores + seeds % cores))
+
+
+def _do_inherited(seed: int) -> bytes:
+    # Pickled here: multiprocessing would send each tensor through shared memory, with an open file for each.
+    return pickle.dumps(_inherited[0](seed))

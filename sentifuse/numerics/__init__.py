@@ -1,0 +1,1 @@
+"""Array routines that both the encoders and the heads use."""

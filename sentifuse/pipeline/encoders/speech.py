@@ -1,0 +1,113 @@
+"""Running a speech model so that a clip's states never depend on the other clips in its batch."""
+
+import math
+from collections.abc import Callable
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from sentifuse.cache.shards import Array
+from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
+from sentifuse.pipeline.settings import EncoderSettings
+
+# In these, padding reaches a clip's features through the convolutions alone. Any other model gets one clip at a time.
+BATCHED_MODELS = ("wav2vec2", "data2vec-audio", "hubert", "wavlm")
+
+
+class EachAlone(nn.Module):
+    """Runs a convolutional module on each row without its padding, which its norms and biases would let in."""
+
+    def __init__(self, module: nn.Module, lengths: Callable[[], list[int]]) -> None:
+        super().__init__()
+        self.module, self.lengths = module, lengths
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """Time is axis 1 of the input. It is the last axis of the output for waveforms, else axis 1."""
+        outputs = [self.module(row[None, :length])[0] for row, length in zip(rows, self.lengths(), strict=True)]
+        if rows.ndim == 2:
+            return pad_sequence([output.T for output in outputs], batch_first=True).transpose(1, 2)
+        return pad_sequence(outputs, batch_first=True)
+
+
+class ChannelsLast(nn.Module):
+    """A convolution or group norm over time, run as if on an image one line high.
+
+    Only images can keep a step's channels side by side in memory, which makes a CPU half as fast again.
+    """
+
+    def __init__(self, module: nn.Conv1d | nn.GroupNorm) -> None:
+        super().__init__()
+        self.module = module
+        if isinstance(module, nn.Conv1d):
+            self.kernel = module.weight[:, :, None].contiguous(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, channels, steps), in and out."""
+        own, image = self.module, x[:, :, None].to(memory_format=torch.channels_last)
+        if isinstance(own, nn.GroupNorm):
+            return F.group_norm(image, own.num_groups, own.weight, own.bias, own.eps)[:, :, 0]
+        shape = (1, own.stride[0]), (0, int(own.padding[0])), (1, own.dilation[0])
+        return F.conv2d(image, self.kernel, own.bias, *shape, own.groups)[:, :, 0]
+
+
+def put_channels_last(model: nn.Module) -> None:
+    for name, module in list(model.named_modules()):
+        if isinstance(module, nn.Conv1d | nn.GroupNorm):
+            model.set_submodule(name, ChannelsLast(module))
+
+
+class SpeechEncoder(Encoder):
+    """`frame_states` maps a batch of waveforms to their (frames, width) states, in the way that suits the model."""
+
+    def __init__(self, settings: EncoderSettings, trim: bool) -> None:
+        self.preprocess = load_pretrained(transformers.AutoFeatureExtractor.from_pretrained, settings)
+        self.sample_rate: int = self.preprocess.sampling_rate
+        super().__init__(settings)
+        model = self.model
+        self.frame_states = self._single_states
+        self._samples: list[int] = []  # of each row in the batch under way
+        if model.config.model_type == "whisper" and trim:
+            self.frame_states, self._positions = self._trimmed_states, model.embed_positions.weight
+        elif model.config.model_type in BATCHED_MODELS and not getattr(model.config, "add_adapter", False):
+            self.frame_states = self._batch_states
+            if self.device.type == "cpu":
+                put_channels_last(model)
+            model.feature_extractor = EachAlone(model.feature_extractor, lambda: self._samples)
+            model.encoder.pos_conv_embed = EachAlone(model.encoder.pos_conv_embed, self._frames)
+
+    def _inputs(self, window: Array, **options: int) -> dict[str, Tensor]:
+        return dict(self.preprocess(window, sampling_rate=self.sample_rate, return_tensors="pt", **options))
+
+    def _frames(self) -> list[int]:
+        frames: list[int] = self.model._get_feat_extract_output_lengths(torch.tensor(self._samples)).tolist()
+        return frames
+
+    def _batch_states(self, windows: list[Array]) -> list[Array]:
+        rows = [self._inputs(window)["input_values"][0] for window in windows]
+        self._samples = [len(row) for row in rows]
+        states = self(
+            input_values=pad_sequence(rows, batch_first=True),
+            attention_mask=pad_sequence([torch.ones(len(row), dtype=torch.long) for row in rows], batch_first=True),
+        )
+        return [state[:frames].numpy() for state, frames in zip(states, self._frames(), strict=True)]
+
+    def _trimmed_states(self, windows: list[Array]) -> list[Array]:
+        """Encode each window without padding it to 30 s, by cutting Whisper's position table to its length."""
+        model, samples_per_step, states = self.model, 2 * self.preprocess.hop_length, []
+        for window in windows:
+            steps = math.ceil(len(window) / samples_per_step)
+            model.config.max_source_positions = steps
+            model.embed_positions = nn.Embedding.from_pretrained(self._positions[:steps])
+            states.append(self(**self._inputs(window, max_length=steps * samples_per_step))[0].numpy())
+        return states
+
+    def _single_states(self, windows: list[Array]) -> list[Array]:
+        states = []
+        for window in windows:
+            state = self(**self._inputs(window))[0].numpy()
+            filled_to = getattr(self.preprocess, "n_samples", len(window))  # Whisper fills every input up to 30 s
+            states.append(state[: math.ceil(len(state) * len(window) / filled_to)])
+        return states

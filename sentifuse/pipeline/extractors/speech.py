@@ -1,0 +1,57 @@
+"""Speech features from any transformers speech encoder."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sentifuse.cache.shards import Array, Views
+from sentifuse.manifests.media import Clip
+from sentifuse.numerics.batching import map_by_length
+from sentifuse.numerics.pooling import pool_steps
+from sentifuse.pipeline.settings import ClipSettings, EncoderSettings
+
+WINDOW_SECONDS = 20  # a longer clip is encoded in equal windows, so memory stays bounded
+SHORTEST_SECONDS = 0.1  # a shorter clip is padded with silence, since the convolutions need some samples
+SECONDS_PER_BATCH = {"cpu": 20, "cuda": 600}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeechSettings(ClipSettings, EncoderSettings):
+    name = "speech"
+    reads = "audio"
+    in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "trim")
+
+    trim: bool = False  # let Whisper hear the clip alone, not filled up to 30 s
+
+    def load(self) -> "SpeechExtractor":
+        return SpeechExtractor(self)
+
+
+class SpeechExtractor:
+    def __init__(self, settings: SpeechSettings) -> None:
+        from sentifuse.pipeline.encoders.speech import SpeechEncoder
+
+        self.settings, self.encoder = settings, SpeechEncoder(settings, settings.trim)
+        self.sample_rate = self.encoder.sample_rate
+
+    def read(self, turns: Sequence[Clip]) -> Array:
+        from sentifuse.pipeline.media.decoding import read_audio
+
+        return read_audio(turns, self.sample_rate)
+
+    def encode(self, inputs: Sequence[Array]) -> list[Views]:
+        """`inputs` are mono waveforms at `self.sample_rate`."""
+        windows = [self._windows(waveform) for waveform in inputs]
+        budget = SECONDS_PER_BATCH[self.encoder.device.type] * self.sample_rate
+        states = map_by_length(self.encoder.frame_states, windows, len, budget)
+        lengths = [round(len(waveform) / self.sample_rate * self.settings.rate) for waveform in inputs]
+        return [
+            self.encoder.split(pool_steps(np.concatenate(row), self.settings.pooling, length))
+            for row, length in zip(states, lengths, strict=True)
+        ]
+
+    def _windows(self, waveform: Array) -> list[Array]:
+        waveform = np.pad(waveform, (0, max(0, int(SHORTEST_SECONDS * self.sample_rate) - len(waveform))))
+        return np.array_split(waveform, math.ceil(len(waveform) / (WINDOW_SECONDS * self.sample_rate)))

@@ -1,0 +1,198 @@
+"""Tuning a text encoder with LoRA, once, so that what it encodes can be cached like any frozen feature.
+
+It is given the training rows and nothing else, and runs a fixed number of epochs: no other label can reach it.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from peft import LoraConfig, inject_adapter_in_model
+from peft.helpers import disable_input_dtype_casting
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils.rnn import pad_sequence
+
+from sentifuse.errors import SentifuseError
+from sentifuse.files import digest, write_file
+from sentifuse.numerics.batching import map_by_length, shuffled_batches
+from sentifuse.numerics.masking import masked_mean
+from sentifuse.numerics.ridge import ridge_weights
+from sentifuse.pipeline.extractors.text import TOKENS_PER_BATCH, TextExtractor, TextSettings
+
+CHECKPOINT_SECONDS = 30
+WARM_UP = 0.1  # of the steps; then the learning rate falls to 0
+MOST_KEPT_BYTES = 2 * 2**30  # of the frozen layers' outputs
+# Of the head, for each number that it is fitted on. So heavy that the head underfits, and the encoder has to learn.
+PENALTY = 1 / 60
+
+OnStep = Callable[[int, int], None]
+
+
+class FrozenLayers:
+    """Caches the output of the layers below the tuned ones, which is the same for a row in every epoch."""
+
+    def __init__(self, layers: Sequence[nn.Module], lengths: Sequence[int]) -> None:
+        self.layers, self.lengths = layers, lengths
+        self._kept: dict[int, Tensor] = {}
+        self._bytes, self._in_tuple = 0, False
+
+    @contextmanager
+    def skipped(self, rows: Sequence[int]) -> Iterator[None]:
+        """Wrap a forward pass over these rows. The frozen layers are skipped if their output is cached."""
+        if not self.layers:
+            yield
+        elif all(row in self._kept for row in rows):
+            state = pad_sequence([self._kept[row] for row in rows], batch_first=True)
+            for layer in self.layers:
+                layer.forward = lambda *_, **__: (state, None) if self._in_tuple else state
+            try:
+                yield
+            finally:
+                for layer in self.layers:
+                    del layer.forward
+        else:
+            with self.layers[-1].register_forward_hook(lambda _layer, _inputs, output: self._keep(rows, output)):
+                yield
+
+    def _keep(self, rows: Sequence[int], output: Any) -> None:
+        self._in_tuple = isinstance(output, tuple)
+        for row, state in zip(rows, output[0] if self._in_tuple else output, strict=True):
+            if self._bytes < MOST_KEPT_BYTES:
+                self._kept[row] = state[: self.lengths[row]].clone()
+                self._bytes += self._kept[row].nbytes
+
+
+class LoraTrainer:
+    """The encoder with LoRA in its upper layers, and a fixed linear head on the vector that the feature will store."""
+
+    def __init__(self, settings: TextSettings, texts: Sequence[str], labels: Sequence[float]) -> None:
+        assert settings.adapt is not None
+        self.settings, self.text = settings.adapt, TextExtractor(replace(settings, keep_layers=()))
+        encoder = self.text.encoder
+        if encoder.stack is None:
+            raise SentifuseError(f"{settings.model} has no plain list of layers to tune. Take `adapt` out.")
+        pairs = [(w, label) for own, label in zip(self.text.windows(texts), labels, strict=True) for w in own]
+        self.windows = [window for window, _ in pairs]
+        self.lengths = [len(window.tokens) for window in self.windows]
+        targets = torch.tensor([label for _, label in pairs], device=encoder.device)
+        self.targets = (targets - targets.mean()) / targets.std(correction=0).clamp(min=1e-6)
+
+        first = max(0, len(encoder.stack) - self.settings.depth)
+        self.frozen = FrozenLayers(list(encoder.stack[:first]), self.lengths)
+        tuned = {module for module in encoder.stack[first:].modules() if isinstance(module, nn.Linear)}
+        self.names = [name for name, module in encoder.model.named_modules() if module in tuned]
+        self.mean, self.std, self.head = self._ridge()
+
+        torch.manual_seed(self.settings.seed)
+        config = LoraConfig(r=self.settings.rank, lora_alpha=self.settings.rank, target_modules=self.names)
+        inject_adapter_in_model(config, encoder.model)
+        self.weights: dict[str, Tensor] = {}
+        for name in self.names:
+            layer = encoder.model.get_submodule(name)
+            self.weights[f"{name}.down"] = layer.lora_A.float()["default"].weight
+            self.weights[f"{name}.up"] = layer.lora_B.float()["default"].weight
+        self.optimiser = torch.optim.Adam(self.weights.values(), fused=True)
+        encoder.stack[first:].train()  # with the model's own dropout
+
+    def vectors(self, rows: Sequence[int]) -> Tensor:
+        windows = [self.windows[row] for row in rows]
+        inputs = self.text.padded(windows)
+        with self.frozen.skipped(rows):
+            states = self.text.encoder.states(**inputs)
+        pooling, parts = self.text.settings.pooling, []
+        if "mask" in pooling:
+            parts.append(states[range(len(rows)), [window.mask_position for window in windows]])
+        if "first" in pooling:
+            parts.append(states[:, 0])
+        if not {"mask", "first"}.issuperset(pooling):
+            parts.append(masked_mean(states, states.new_tensor(inputs["attention_mask"]), dim=1))
+        return torch.cat(parts, dim=1)
+
+    def batches(self) -> list[list[int]]:
+        """The batches of every epoch. They follow from the seed, so a resumed run gets the same ones."""
+        rng, lengths = np.random.default_rng(self.settings.seed), np.array(self.lengths)
+        epochs = (
+            shuffled_batches(lengths, self.settings.batch_size, rng, balanced=False)
+            for _ in range(self.settings.epochs)
+        )
+        return [batch.tolist() for epoch in epochs for batch in epoch]
+
+    def step(self, rows: Sequence[int], lr: float) -> float:
+        encoder = self.text.encoder
+        with (
+            torch.autocast(encoder.device.type, encoder.dtype, enabled=encoder.dtype != torch.float32),
+            disable_input_dtype_casting(encoder.model),  # the factors are kept in fp32, but needn't be applied in it
+            # On a CPU, fused attention's backward pass is several times slower than the plain one.
+            sdpa_kernel(SDPBackend.MATH) if encoder.device.type == "cpu" else nullcontext(),
+        ):
+            vectors = self.vectors(rows)
+        prediction = (vectors - self.mean) / self.std @ self.head
+        loss = (prediction - self.targets[rows]).abs().mean()
+        self.optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
+        self.optimiser.param_groups[0]["lr"] = lr
+        self.optimiser.step()
+        return loss.item()
+
+    @torch.no_grad()
+    def _ridge(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the vectors' mean and std, and the head's weights. A random head would wreck the features at first."""
+        budget, every = TOKENS_PER_BATCH[self.text.encoder.device.type], [range(len(self.windows))]
+        [rows] = map_by_length(lambda rows: list(self.vectors(rows)), every, self.lengths.__getitem__, budget)
+        x = torch.stack(rows)
+        mean, std = x.mean(dim=0), x.std(dim=0, correction=0) + 1e-6
+        x = (x - mean) / std
+        weights = ridge_weights(x, self.targets, x.new_tensor([x.numel()]) * PENALTY)[:, 0]
+        fitted = x @ weights
+        return mean, std, weights * (fitted @ self.targets) / (fitted @ fitted + 1e-9)  # undo the shrinkage
+
+    def save(self, path: Path, steps_done: int) -> None:
+        moments = {f"{n}/{k}": v for n, w in self.weights.items() for k, v in self.optimiser.state[w].items()}
+        write_file(path, safetensors.torch.save(self.weights | moments | {"steps": torch.tensor(steps_done)}))
+
+    @torch.no_grad()
+    def resume(self, path: Path) -> int:
+        """Load a checkpoint, and return the number of steps that were done."""
+        saved = safetensors.torch.load_file(path, device=str(self.text.encoder.device))
+        for name, weights in self.weights.items():
+            weights.copy_(saved[name])
+            self.optimiser.state[weights] = {k: saved[f"{name}/{k}"] for k in ("step", "exp_avg", "exp_avg_sq")}
+        return int(saved["steps"])
+
+
+def adapt(
+    settings: TextSettings,
+    texts: Sequence[str],
+    labels: Sequence[float],
+    path: Path,
+    on_step: OnStep,
+    metadata: dict[str, str] | None = None,
+) -> None:
+    """Tune an adapter and write it to `path`. An interrupted call resumes from the checkpoint beside that path."""
+    trainer = LoraTrainer(settings, texts, labels)
+    checkpoint = path.with_name(f"checkpoint-{digest(texts)}.safetensors")
+    batches, saved_at = trainer.batches(), time.monotonic()
+    for step in range(trainer.resume(checkpoint) if checkpoint.exists() else 0, len(batches)):
+        torch.manual_seed(step + len(batches) * trainer.settings.seed)
+        lr_factor = min((step + 1) / (WARM_UP * len(batches)), 1, (1 - step / len(batches)) / (1 - WARM_UP))
+        if not math.isfinite(trainer.step(batches[step], trainer.settings.lr * lr_factor)):
+            checkpoint.unlink(missing_ok=True)
+            raise SentifuseError(
+                f"Tuning {settings.model} diverged. Lower `lr` under `adapt` from {trainer.settings.lr}."
+            )
+        if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+            trainer.save(checkpoint, step + 1)
+            saved_at = time.monotonic()
+        on_step(step + 1, len(batches))
+    write_file(path, safetensors.torch.save(trainer.weights, metadata))
+    for stale in path.parent.glob("checkpoint-*.safetensors"):
+        stale.unlink()

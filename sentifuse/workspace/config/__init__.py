@@ -1,0 +1,1 @@
+"""params.yaml: reading and editing it, the presets, and the papers' ablation sets."""

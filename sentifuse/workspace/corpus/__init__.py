@@ -1,0 +1,1 @@
+"""A workspace's utterances, and where their text, clips and ready-made features are."""

@@ -1,0 +1,44 @@
+"""What a feature reads of each utterance, and the hash that stands for it in a row's key."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sentifuse.files import digest
+from sentifuse.manifests.feature_tables import FeatureTable
+from sentifuse.manifests.utterances import Manifest
+from sentifuse.pipeline.fixes import ClipTraits
+from sentifuse.workspace.corpus.recordings import ClipSource
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """What a feature reads of one utterance."""
+
+    hash: str
+    value: Any  # a text, a table's rows or a clip; None for one that is not on this machine
+    traits: ClipTraits | None = None
+
+
+Contents = dict[str, Content]  # by utterance id
+
+
+def text_contents(manifest: Manifest) -> Contents:
+    return {u.id: Content(digest(u.text), u.text) for u in manifest if u.text}
+
+
+def table_contents(table: FeatureTable) -> Contents:
+    return {id_: Content(digest(steps.tolist()), steps) for id_, steps in table.rows.items()}
+
+
+def clip_content(source: ClipSource, reads: str, is_local: bool = True) -> Content:
+    """The hash covers only what this kind of feature uses, so choosing another channel encodes no face again."""
+    clip = source.clip
+    selection: dict[str, object] = {}
+    if clip.start is not None:
+        selection["times"] = (clip.start, clip.end)
+    if reads == "audio" and clip.channel:
+        selection["channel"] = clip.channel
+    if reads != "audio" and clip.side:
+        selection["side"] = clip.side
+    content = digest([source.hash, selection]) if selection else source.hash
+    return Content(content, clip if is_local else None, ClipTraits(clip.start, source.media_info))

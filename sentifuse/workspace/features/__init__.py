@@ -1,0 +1,1 @@
+"""Deciding which rows each feature needs, and getting them into its store."""

@@ -1,0 +1,55 @@
+"""Whether a feature's store is what the corpus and the settings ask for now."""
+
+import os
+
+from sentifuse.cache.index import Index
+from sentifuse.cache.store import Store
+from sentifuse.errors import SentifuseError
+from sentifuse.pipeline.extractors.text import TextSettings
+from sentifuse.pipeline.settings import FeatureSettings
+from sentifuse.workspace.config.params import Params
+from sentifuse.workspace.corpus.corpus import Corpus
+from sentifuse.workspace.features.adapters import with_local_adapter
+from sentifuse.workspace.features.requests import corpus_request, with_training_hash, without_rows
+from sentifuse.workspace.features.revisions import Revisions
+from sentifuse.workspace.paths import Workspace
+
+
+def running_stage() -> str:
+    """The stage that DVC started this process for, if any."""
+    return os.environ.get("DVC_STAGE", "")
+
+
+def request_of(corpus: Corpus, feature: str, settings: FeatureSettings) -> Index:
+    """The rows that the feature needs. For an adapted feature they name the adapter, once this machine has one."""
+    settings = with_training_hash(corpus, Revisions(corpus.workspace).pin(settings))
+    if isinstance(settings, TextSettings) and settings.adapt:
+        settings = with_local_adapter(corpus.workspace, feature, settings, corpus.adapter_rows)
+    return corpus_request(corpus, settings).index
+
+
+def current_request(workspace: Workspace, params: Params, feature: str) -> Index:
+    """Like `request_of`, but read from the manifests where that is enough. They must be up to date."""
+    if (settings := params.features[feature]).is_adapted:
+        return request_of(Corpus(workspace, params.dataset), feature, settings)
+    return Index.read(workspace.request(feature))
+
+
+def current_store(workspace: Workspace, params: Params, feature: str) -> Store:
+    """Open the feature's store. Raise if it is behind the corpus or the settings."""
+    store, request = Store(workspace.cache(feature)), current_request(workspace, params, feature)
+    if not _answers(store, request):
+        command = f"dvc repro --force extract@{feature}" if running_stage() == "plan" else "dvc repro extract"
+        raise SentifuseError(f"cache/{feature} is behind the corpus or its settings. Run `{command}` first.")
+    return store
+
+
+def _answers(store: Store, request: Index) -> bool:
+    def content(index: Index) -> tuple[object, ...]:
+        return index.recipe.id, index.rows, index.joined, index.missing.keys(), index.withdrawn
+
+    if content(store.index) == content(request):
+        return True
+    stored = store.index.all_keys()
+    unreadable = {key: reason for key, reason in store.reasons().items() if key not in stored}
+    return content(store.index) == content(without_rows(request, unreadable))

@@ -1,0 +1,1 @@
+"""Planning and training runs, and the folders that hold their results."""
