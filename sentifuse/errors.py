@@ -3,6 +3,18 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+# What other toolkits call our settings, where the spelling alone would not lead to them.
+SYNONYMS = {
+    "lr": ("learning_rate", "learn_rate"),
+    "patience": ("early_stop", "early_stopping"),
+    "weight_decay": ("wd", "l2"),
+    "average": ("ema", "ema_decay"),
+    "folds": ("cv", "k_fold", "cross_validation"),
+    "steps": ("max_length", "max_len", "seq_len"),
+    "width": ("hidden", "hidden_size", "hidden_dim", "d_model"),
+    "attention_heads": ("num_heads", "n_heads", "nhead"),
+}
+
 
 class SentifuseError(Exception):
     """A fault that the user can mend. The message names the place, the cause and the remedy."""
@@ -10,10 +22,12 @@ class SentifuseError(Exception):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest known one, or to all of them."""
-    names = list(known)
-    if nearest := get_close_matches(name.casefold(), names, n=1, cutoff=0.5):
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(names)}."
+    names = {own.casefold(): own for own in known}
+    synonyms = {synonym: names[ours] for ours, own in SYNONYMS.items() if ours in names for synonym in own}
+    for candidates, cutoff in ((synonyms | names, 0.85), (names, 0.5)):
+        if nearest := get_close_matches(name.casefold(), candidates, n=1, cutoff=cutoff):
+            return f"Did you mean '{candidates[nearest[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}."
 
 
 def require(condition: bool, rule: str) -> None:

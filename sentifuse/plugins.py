@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sentifuse.errors import SentifuseError
+from sentifuse.errors import SentifuseError, suggest
 from sentifuse.files import digest, file_digest
 
 
@@ -132,9 +132,9 @@ class Plugin:
                 del sys.modules[self._module_name]
                 raise
         if not hasattr(module, self.name):
-            raise SentifuseError(
-                f"{self.path} defines no '{self.name}'. Correct the name after the colon in params.yaml."
-            )
+            own = [n for n, x in vars(module).items() if isinstance(x, type) and x.__module__ == self._module_name]
+            hint = suggest(self.name, own) if own else "Define that class there."
+            raise SentifuseError(f"{self.path} defines no '{self.name}', which params.yaml names. {hint}")
         return getattr(module, self.name)
 
     @contextmanager

@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
+from sentifuse.fusion.training.losses import TOTAL
+
 Job = tuple[Sequence, Sequence[float], Callable]
 
 STARTED = time.perf_counter()
@@ -91,7 +93,7 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
 
     from sentifuse.cache.store import Store
     from sentifuse.fusion.training.inputs import RunData
-    from sentifuse.fusion.training.trainer import predict, training_loss
+    from sentifuse.fusion.training.trainer import predict, training_losses
     from sentifuse.workspace.config.params import read_params
     from sentifuse.workspace.corpus.manifest_file import recorded_manifest
     from sentifuse.workspace.paths import Workspace
@@ -108,7 +110,7 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
         head.train()
         for start in range(0, len(rows), run.batch_size):
             optimiser.zero_grad()
-            training_loss(head, run, data.batch(rows[start : start + run.batch_size], number)).backward()
+            training_losses(head, run, data.batch(rows[start : start + run.batch_size], number))[TOTAL].backward()
             torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
             optimiser.step()
         predict(head, data, data.labelled["valid"])

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from sentifuse.errors import require
 from sentifuse.fusion.heads.settings import HeadSettings
 
-TRAINER_VERSION = 3  # raise it, or a head's version, when the same settings give other numbers
+TRAINER_VERSION = 4  # raise it, or a head's version, when the same settings give other numbers or other files
 
 StreamName = Literal["text", "audio", "face"]
 STREAMS: tuple[StreamName, ...] = ("text", "audio", "face")

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from sentifuse.cache.keys import AT_LAYER
-from sentifuse.errors import require
+from sentifuse.errors import SentifuseError, require
 
 if TYPE_CHECKING:
     from sentifuse.cache.shards import Views
@@ -95,6 +95,11 @@ class EncoderSettings(FeatureSettings):
         super().__post_init__()
         require(len(set(self.layers)) == len(self.layers) > 0, "layers must name one or more layers, each once")
         require(len(set(self.keep_layers)) == len(self.keep_layers), "keep_layers must name each layer once")
+
+    def check_layers(self, depth: int) -> None:
+        """Raise if a layer is asked for that a model of this depth lacks."""
+        if outside := [layer for layer in (*self.layers, *self.keep_layers) if not -depth - 1 <= layer <= depth]:
+            raise SentifuseError(f"{self.model} has no layer {outside[0]}. Choose layers from 0 to {depth}.")
 
     @property
     def views(self) -> list[str]:

@@ -13,13 +13,13 @@ from sentifuse.cache.index import Index
 from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, Prediction, summarise
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.manifests.audit import Audit
-from sentifuse.manifests.benchmarks import BENCHMARKS
+from sentifuse.manifests.benchmarks import BENCHMARKS, Benchmark
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.report import plots, scores, tables
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import AblationResults, ScoreRow, ScoreTable, has_split, score_table
+from sentifuse.report.titles import CONSTANT, twin_title
 
-CONSTANT = "constant guess"
 WORST_SHOWN, CONTEXT_SHOWN = 8, 2
 
 
@@ -43,12 +43,24 @@ class Report:
         return [self._table(s) for s in splits if any(has_split(run.predictions, s) for run in self.runs.values())]
 
     @cached_property
+    def leader(self) -> str:
+        """The run with the lowest validation MAE. No test score takes part in this choice."""
+        return min(
+            self.runs, key=lambda name: summarise(self.runs[name].predictions, "valid", "plain")["mae"].mean or 0
+        )
+
+    @cached_property
+    def benchmark(self) -> Benchmark | None:
+        """The benchmark that this corpus is, by its splits' sizes or by the title that `init --dataset` gave it."""
+        return next((b for b in BENCHMARKS.values() if b.matches(self.manifest) or b.title == self.title), None)
+
+    @cached_property
     def ranking(self) -> ScoreTable | None:
         """A table of the runs' test scores against those of the run with the lowest validation MAE."""
         runs = {name: run for name, run in self.runs.items() if has_split(run.predictions, "test")}
         if len(runs) < 2:
             return None
-        base = min(runs, key=lambda name: summarise(runs[name].predictions, "valid", "plain")["mae"].mean or 0)
+        base = self.leader
         table = score_table(runs, {n: base for n in runs if n != base}, "test", self.protocol, self.manifest)
         return replace(table, difference_title=f"ΔMAE from {base}")
 
@@ -72,7 +84,7 @@ class Report:
         for name, run in runs.items():
             rows.setdefault(name, run)
             if twin := self.twins.get(name):
-                bases[name] = titles.setdefault(twin.key, f"{name}, text alone")
+                bases[name] = titles.setdefault(twin.key, twin_title(name))
                 rows.setdefault(bases[name], twin)
         table = score_table(rows, bases, split, self.protocol, self.manifest)
         table = replace(table, difference_title="ΔMAE from its own text alone")
@@ -91,8 +103,4 @@ class Report:
         templates.globals.update(plots=plots, scores=scores, tables=tables, CONSTANT=CONSTANT)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text, not matplotlib
-            return templates.get_template("index.html").render(
-                report=self,
-                benchmarks=sorted(BENCHMARKS.values(), key=lambda benchmark: not benchmark.matches(self.manifest)),
-                version=sentifuse.__version__,
-            )
+            return templates.get_template("index.html").render(report=self, version=sentifuse.__version__)

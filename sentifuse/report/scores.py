@@ -68,8 +68,9 @@ class ScoreRow:
     tuned_on: bool = False  # whether its settings were chosen on the rows that it is scored on
 
     @property
-    def label(self) -> str:
-        return f"{self.title} (tuned on these rows)" if self.tuned_on else self.title
+    def note(self) -> str:
+        """What follows the title in every table."""
+        return " (tuned on these rows)" if self.tuned_on else ""
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,23 @@ class ScoreTable:
     @property
     def bases(self) -> set[str]:
         return {row.base for row in self.rows if row.base is not None}
+
+    def row(self, title: str) -> ScoreRow:
+        return next(row for row in self.rows if row.title == title)
+
+    def is_best(self, row: ScoreRow, metric: str) -> bool:
+        """Whether no other row shows a better mean. A row that was tuned on these utterances takes no part."""
+        means = {r.title: r.scores[metric].mean for r in self.rows if not r.tuned_on}
+        shown = {title: float(format_number(metric, mean)) for title, mean in means.items() if mean is not None}
+        return len(shown) > 1 and shown.get(row.title) == (min if metric == "mae" else max)(shown.values())
+
+    def titles_by_verdict(self) -> dict[str, list[str]]:
+        """The rows that have a base, grouped by their verdict."""
+        titles: dict[str, list[str]] = {}
+        for row in self.rows:
+            if row.base is not None:
+                titles.setdefault(self.verdict(row), []).append(row.title)
+        return titles
 
     def verdict(self, row: ScoreRow) -> str:
         """Whether the row beats its base. Only MAE decides, since one of eight scores would often pass by chance."""
@@ -152,7 +170,3 @@ class AblationResults:
     about: str
     table: ScoreTable
     tsne: dict[str, list[list[float]]]
-
-    @property
-    def within_noise(self) -> bool:
-        return all(self.table.verdict(row) in ("base", "within noise") for row in self.table.rows)

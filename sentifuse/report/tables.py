@@ -1,6 +1,7 @@
 """A table of scores as CSV, Markdown and LaTeX."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from sentifuse.files import write_file
@@ -30,9 +31,10 @@ def cost_titles(table: ScoreTable) -> list[str]:
     return [title for name, (title, *_) in COSTS.items() if name in table.rows[0].costs]
 
 
-def write_table(table: ScoreTable, stem: Path) -> None:
-    for suffix, render in ((".csv", as_csv), (".md", as_markdown), (".tex", as_latex)):
-        write_file(stem.with_suffix(suffix), render(table))
+def write_table(table: ScoreTable, stem: Path, latex_names: Mapping[str, str]) -> None:
+    write_file(stem.with_suffix(".csv"), as_csv(table))
+    write_file(stem.with_suffix(".md"), as_markdown(table))
+    write_file(stem.with_suffix(".tex"), as_latex(table, latex_names))
 
 
 def as_csv(table: ScoreTable) -> str:
@@ -63,9 +65,18 @@ def as_markdown(table: ScoreTable) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *rows))
 
 
-def as_latex(table: ScoreTable) -> str:
-    """Format the table for LaTeX's booktabs package."""
+def as_latex(table: ScoreTable, latex_names: Mapping[str, str] | None = None) -> str:
+    """Format the table for LaTeX's booktabs package, with each score's best value in bold.
+
+    Every cell is escaped. Only a title that `latex_names` maps to LaTeX is replaced by that, as it is.
+    """
     cells = [[cell.translate(str.maketrans(LATEX)) for cell in line] for line in _cells(table)]
+    for row, line in zip(table.rows, cells[1:], strict=True):
+        if latex_names and row.title in latex_names:
+            line[0] = latex_names[row.title] + row.note
+        for column, metric in enumerate(_headline(table), start=1):
+            if table.is_best(row, metric):
+                line[column] = rf"\textbf{{{line[column]}}}"
     header, *rows = (" & ".join(line) + r" \\" for line in cells)
     begin = r"\begin{tabular}{l" + "r" * (len(cells[0]) - 1) + "}"
     return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
@@ -92,5 +103,5 @@ def _cells(table: ScoreTable) -> list[list[str]]:
     for row in table.rows:
         mae = format_difference("mae", row.differences["mae"]) if row.differences else ""
         scores = [format_score(metric, row.scores[metric]) for metric in metrics]
-        lines.append([" ".join(row.label.split()), *scores, *format_costs(row), mae, table.verdict(row)])
+        lines.append([" ".join(row.title.split()) + row.note, *scores, *format_costs(row), mae, table.verdict(row)])
     return lines if table.bases else [line[: len(header)] for line in lines]

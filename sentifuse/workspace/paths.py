@@ -77,6 +77,10 @@ class Workspace:
         return self.manifests / "revisions.json"
 
     @property
+    def versions(self) -> Path:
+        return self.manifests / "versions.json"
+
+    @property
     def report(self) -> Path:
         return self.root / "reports" / "index.html"
 

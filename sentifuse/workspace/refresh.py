@@ -57,31 +57,29 @@ def _write_manifests(workspace: Workspace) -> set[Path]:
     from sentifuse.workspace.corpus.corpus import Corpus
     from sentifuse.workspace.features.requests import corpus_request
     from sentifuse.workspace.features.revisions import Revisions
+    from sentifuse.workspace.preflight import check_before_extraction
 
     params = read_params(workspace.params)
     corpus, revisions = Corpus(workspace, params.dataset), Revisions(workspace)
-    requests = {
-        workspace.request(name): corpus_request(corpus, revisions.pin(f)).index for name, f in params.features.items()
-    }
+    requests = {name: corpus_request(corpus, revisions.pin(f)).index for name, f in params.features.items()}
+    check_before_extraction(params, corpus.manifest, revisions, requests)
     # The installed code is not in the workspace, so this is how DVC learns that a head has changed.
     versions: dict[str, list[int | str]] = {"trainer": [TRAINER_VERSION]}
     for head in params.heads:
         own = versions.setdefault(getattr(head, "code", head.name), [])
         own += {revisions.head_version(head)} - set(own)  # its options may name other files
-    for path in set(workspace.requests.glob("*.json")) - set(requests):
+    for path in set(workspace.requests.glob("*.json")) - set(map(workspace.request, requests)):
         path.unlink()
-    for path, index in requests.items():
-        index.write(path)
+    for name, index in requests.items():
+        index.write(workspace.request(name))
     corpus.record()
     revisions.save()
-    write_json(
-        workspace.manifests / "versions.json", {name: own if len(own) > 1 else own[0] for name, own in versions.items()}
-    )
+    write_json(workspace.versions, {name: own if len(own) > 1 else own[0] for name, own in versions.items()})
 
     # All else that the report shows, and DVC would miss: it compares params without their order, and no `about`.
     # Git ignores this, since it would conflict in every merge.
     shown = [
-        repr((list(params.features), params.runs, params.ablations)),
+        repr((list(params.features), params.runs, params.ablations, params.dataset.latex_names)),
         [u.text for u in corpus.manifest],
         *corpus.labels.describe_columns(),
     ]

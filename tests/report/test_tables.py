@@ -50,7 +50,7 @@ def test_every_format_says_which_rows_a_score_leaves_out_and_what_was_tuned_on(r
 def test_markdown_and_latex_keep_a_title_as_text():
     scores = "0.612 ± 0.010 | n/a | 87.6 | -0.020 [-0.030, -0.010] | better"
     assert as_markdown(TABLE).splitlines()[3] == rf"| =a\_b \| \\input{{x}} 5% | {scores} |"
-    assert r"=a\_b \textbar{} \textbackslash{}input\{x\} 5\% & 0.612 $\pm$ 0.010 &" in as_latex(TABLE)
+    assert r"=a\_b \textbar{} \textbackslash{}input\{x\} 5\% & \textbf{0.612 $\pm$ 0.010} &" in as_latex(TABLE)
 
 
 @given(st.text("=+-@'(a1/", min_size=1, max_size=6))
@@ -62,3 +62,16 @@ def test_no_cell_calls_a_function_in_a_spreadsheet_and_each_reads_back(text):
 
 def test_an_id_that_starts_with_a_dash_is_written_as_it_is():
     assert format_csv(["-3g5yACwYnA/10"], []) == "-3g5yACwYnA/10\n"
+
+
+def test_latex_bolds_each_scores_best_and_writes_a_name_raw_only_when_asked():
+    def row(title, mae, corr, **more):
+        return ScoreRow(title, {"mae": MeanStd(mae, None), "corr": MeanStd(corr, None)}, **more)
+
+    rows = [row("$a$", 0.5, 0.7001), row("b", 0.6, 0.7004), row("c", 0.9, None), row("d", 0.1, 0.9, tuned_on=True)]
+    assert as_latex(ScoreTable("cv", rows), {"b": r"$\beta$", "d": r"\textsc{d}"}).splitlines()[4:8] == [
+        r"\$a\$ & \textbf{0.500} & \textbf{0.700} \\",
+        r"$\beta$ & 0.600 & \textbf{0.700} \\",
+        r"c & 0.900 & n/a \\",
+        r"\textsc{d} (tuned on these rows) & 0.100 & 0.900 \\",
+    ]

@@ -127,6 +127,12 @@ def test_dvcs_own_views_show_the_runs(workspace):
     with workspace.params() as params:
         params["runs"]["gcmn"]["lr"] = 0.001
     assert "test.mae.mean" in follow(workspace, blocks("docs/ablations.md", "sh")[0])
+    [show] = (line for line in blocks("docs/ablations.md", "sh")[0].splitlines() if "exp show" in line)
+    columns = follow(workspace, f"{show} --csv").splitlines()[0].split(",")
+    scores = [
+        f"runs/gcmn/metrics.json:{split}.{score}.mean" for split in ("valid", "test") for score in ("mae", "corr")
+    ]
+    assert columns[columns.index("Created") + 1 :] == [*scores, "runs.gcmn.lr"]
     assert "runs/mcaf/metrics.json:test.mae.mean" in workspace.run("dvc", "exp", "show", "--csv")
     assert "mcaf: validation MAE of every seed" in (workspace.root / "dvc_plots/index.html").read_text()
 

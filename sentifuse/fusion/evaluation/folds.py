@@ -18,10 +18,10 @@ def group_of(utterance: Utterance, group: str) -> str:
     return {"speaker": utterance.speaker, "dataset": utterance.group}.get(group) or utterance.dialogue
 
 
-def fold_manifests(manifest: Manifest, folds: int, group: str) -> Iterator[Manifest]:
-    """Yield a manifest for each fold, in which that fold is `test` and the next is `valid`, for early stopping."""
+def assign_folds(manifest: Manifest, folds: int, group: str) -> dict[str, int]:
+    """Give each group a fold, so that the folds have similar sizes. Raise if there are too few groups."""
     if not folds:
-        return
+        return {}
     rows = [utterance for utterance in manifest if utterance.split != "test"]
     sizes = Counter(group_of(utterance, group) for utterance in rows if utterance.label is not None)
     if len(sizes) < folds:
@@ -34,6 +34,12 @@ def fold_manifests(manifest: Manifest, folds: int, group: str) -> Iterator[Manif
     for name in sorted(sizes, key=lambda name: (-sizes[name], digest(name))):  # each to the emptiest fold
         fold_of[name] = filled.index(min(filled))
         filled[fold_of[name]] += sizes[name]
+    return fold_of
+
+
+def fold_manifests(manifest: Manifest, folds: int, group: str) -> Iterator[Manifest]:
+    """Yield a manifest for each fold, in which that fold is `test` and the next is `valid`, for early stopping."""
+    fold_of = assign_folds(manifest, folds, group)
     for fold in range(folds):
         splits: dict[int | None, str] = {fold: "test", (fold + 1) % folds: "valid"}
         resplit = (

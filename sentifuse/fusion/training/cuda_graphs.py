@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sentifuse.fusion.batch import Batch
+from sentifuse.fusion.training.losses import Losses
 
 
 def tensors_of(batch: Batch) -> list[Tensor]:
@@ -21,14 +22,14 @@ class CudaGraphStep:
     each shape runs normally, which warms its kernels up. The second is captured.
     """
 
-    def __init__(self, step: Callable[[Batch], Tensor]) -> None:
+    def __init__(self, step: Callable[[Batch], Losses]) -> None:
         self.step = step
         self._stream, self._memory = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
         self._epoch = torch.zeros((), device="cuda")  # a number would be recorded as a constant
         self._seen: set[tuple[torch.Size, ...]] = set()
-        self._captured: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Batch, Tensor]] = {}
+        self._captured: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Batch, Losses]] = {}
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch) -> Losses:
         self._epoch.fill_(batch.epoch)
         batch, shapes = replace(batch, epoch=self._epoch), tuple(x.shape for x in tensors_of(batch))
         if shapes not in self._seen:
@@ -43,7 +44,7 @@ class CudaGraphStep:
         graph.replay()
         return output
 
-    def _warm_up(self, batch: Batch) -> Tensor:
+    def _warm_up(self, batch: Batch) -> Losses:
         """Run the step once on the capturing stream, which torch requires before a capture."""
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):

@@ -36,7 +36,7 @@ class WithLinearPath(nn.Module):
     def forward(self, batch: Batch) -> Output:
         output: Output = self.head(batch)
         linear = self.ridge(as_turns(batch, self.axis)).prediction
-        if output.prediction.shape != linear.shape:  # not broadcast, so that the trainer can name the mistake
+        if not hasattr(output, "prediction") or output.prediction.shape != linear.shape:  # the trainer names these
             return output
         return replace(output, prediction=output.prediction + self.share * linear)
 

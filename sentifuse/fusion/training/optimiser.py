@@ -82,18 +82,19 @@ class Optimiser:
             by_decay[decay if weights.ndim > 1 else 0.0, weights.dtype].append(weights)
         self.groups += [FlatParameters(weights, decay) for (decay, _), weights in by_decay.items()]
 
-    def step(self, ema_rate: float) -> None:
-        """Apply the gradients and clear them. The EMA moves by `ema_rate` towards the new weights."""
+    def step(self, ema_rate: float) -> Tensor:
+        """Apply and clear the gradients, and return their norm. The EMA moves by `ema_rate` towards the weights."""
         self._adopt_unfrozen()
         with ExitStack() as stack:
             for group in self.groups:
                 stack.enter_context(group.updating())
-            self._clip_and_update()
+            norm = self._clip_and_update()
         for group in self.groups:
             group.gradients.zero_()
             group.ema.lerp_(group.values, ema_rate)
+        return norm
 
-    def _clip_and_update(self) -> None:
+    def _clip_and_update(self) -> Tensor:
         norm = torch.stack([group.gradients.dot(group.gradients) for group in self.groups]).sum().sqrt()
         grad_scale = (norm.float() / MAX_GRADIENT_NORM).clamp(min=1)
         for group in self.groups:
@@ -114,6 +115,7 @@ class Optimiser:
                 amsgrad=False,
                 maximize=False,
             )
+        return norm
 
     @torch.no_grad()
     def write_ema(self, ema_head: nn.Module) -> None:

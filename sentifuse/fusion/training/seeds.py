@@ -4,16 +4,19 @@ The heads are too small to share one step well between threads. One thread a see
 makes the numbers the same whatever the count of cores.
 """
 
+import mmap
 import multiprocessing
 import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
@@ -23,18 +26,39 @@ from sentifuse.fusion.training.trainer import TrainedSeed, fit
 from sentifuse.machine import worker_count
 
 Result = TypeVar("Result")
+Epochs = NDArray[np.float64]  # (seeds, 2): the epochs that each seed has done, and the fewest that it will take
+
+POLL_SECONDS = 0.25
 
 _inherited: list[Callable[[int], object]] = []  # in a worker: what it got from its parent, without a copy
 
 
-def fit_seeds(data: RunData, run: RunSettings) -> Iterator[TrainedSeed]:
+def fit_seeds(
+    data: RunData, run: RunSettings, on_progress: Callable[[Epochs], None] = lambda _: None
+) -> Iterator[TrainedSeed]:
+    """Yield the trained seeds in order. `on_progress` is called often, and only in this process."""
     _use_one_thread(data.device)
     if run.has_linear_path:
         solve_linear_path(data, run.model.axis)  # solved once, before the workers part
-    return for_each_seed(partial(fit, data, run), run.seeds, data)
+    epochs = np.frombuffer(mmap.mmap(-1, 16 * run.seeds)).reshape(-1, 2)  # memory that forked workers share
+    parent = os.getpid()
+
+    def on_step(seed: int, done: float, fewest: int) -> None:
+        epochs[seed] = done, fewest
+        if os.getpid() == parent:
+            on_progress(epochs)
+
+    def train(seed: int) -> TrainedSeed:
+        trained = fit(data, run, seed, partial(on_step, seed))
+        on_step(seed, len(trained.history), len(trained.history))
+        return trained
+
+    return for_each_seed(train, run.seeds, data, lambda: on_progress(epochs))
 
 
-def for_each_seed(work: Callable[[int], Result], seeds: int, data: RunData) -> Iterator[Result]:
+def for_each_seed(
+    work: Callable[[int], Result], seeds: int, data: RunData, while_waiting: Callable[[], None] = lambda: None
+) -> Iterator[Result]:
     """Yield `work(seed)` for each seed, in order. On a CPU this sets torch to one thread for the process."""
     _use_one_thread(data.device)
     # Forking shares the data for free, but is safe only on Linux and without CUDA.
@@ -46,7 +70,11 @@ def for_each_seed(work: Callable[[int], Result], seeds: int, data: RunData) -> I
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherited.append, (work,))
     try:
-        yield from map(pickle.loads, pool.map(_do_inherited, range(seeds)))
+        for future in [pool.submit(_do_inherited, seed) for seed in range(seeds)]:
+            while not wait([future], POLL_SECONDS).done:
+                while_waiting()
+            while_waiting()
+            yield pickle.loads(future.result())
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -10,10 +10,9 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sentifuse.cache.shards import Array
-from sentifuse.errors import SentifuseError
 from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.heads.baselines.ridge import Ridge
 from sentifuse.fusion.heads.settings import CustomHeadSettings
@@ -22,13 +21,12 @@ from sentifuse.fusion.training.cpu_layers import use_fast_cpu_layers
 from sentifuse.fusion.training.cuda_graphs import CudaGraphStep
 from sentifuse.fusion.training.inputs import LABEL, Positions, RunData
 from sentifuse.fusion.training.linear_path import build_head, solve_linear_path
+from sentifuse.fusion.training.losses import PREDICTION, TOTAL, Losses, LossLog, compute_losses
 from sentifuse.fusion.training.optimiser import Optimiser
 from sentifuse.machine import GRAPHS_VARIABLE
 from sentifuse.numerics.batching import shuffled_batches
 
-
-class Diverged(SentifuseError):
-    """The loss is no longer a number."""
+OnStep = Callable[[float, int], None]  # takes the epochs that are done, and the fewest that the seed will take
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class TrainedSeed:
 
     seed: int
     head: nn.Module
-    history: list[dict[str, float]]  # for each epoch: train_loss and valid_mae
+    history: list[dict[str, float]]  # for each epoch: the mean of each loss, and valid_mae
     best_epoch: int  # counted from 1
     seconds: float
 
@@ -51,7 +49,8 @@ def default_device() -> torch.device:
     return torch.device("cuda")
 
 
-def fit(data: RunData, run: RunSettings, seed: int) -> TrainedSeed:
+def fit(data: RunData, run: RunSettings, seed: int, on_step: OnStep = lambda *_: None) -> TrainedSeed:
+    """Train one seed, and keep the EMA of the weights from the epoch with the lowest validation MAE."""
     started = time.perf_counter()
     ridge = solve_linear_path(data, run.model.axis) if run.has_linear_path else None
     torch.manual_seed(seed)
@@ -62,28 +61,27 @@ def fit(data: RunData, run: RunSettings, seed: int) -> TrainedSeed:
     train, valid = data.labelled["train"], data.labelled["valid"]
     if run.model.closed_form:
         cast(Ridge, head).solve(data.batch(train, epoch=0), data.batch(valid, epoch=0))
-        train_mae, valid_mae = (_mae(head, data, rows) for rows in (train, valid))
-        only = {"train_loss": train_mae / data.scalings[LABEL].std.item(), "valid_mae": valid_mae}
-        return TrainedSeed(seed, head, [only], 1, time.perf_counter() - started)
+        loss = _mae(head, data, train) / data.scalings[LABEL].std.item()
+        only_epoch = {TOTAL: loss, "valid_mae": _mae(head, data, valid), PREDICTION: loss}
+        return TrainedSeed(seed, head, [only_epoch], 1, time.perf_counter() - started)
 
     ema_head, optimiser = copy.deepcopy(head), Optimiser(head.train(), run)
-    backpropagate = _backpropagation(head, run, data.device)
+    backpropagate, log = _backpropagation(head, run, data.device), LossLog(seed, run.lr)
     steps_per_epoch = math.ceil(len(train) / run.batch_size)
 
     history: list[dict[str, float]] = []
     best_mae, best_epoch, best_state, step = math.inf, 0, {}, 0
     for epoch in range(1, run.epochs + 1):
-        total = torch.zeros((), device=data.device)
         for rows in shuffled_batches(data.lengths[train], run.batch_size, shuffler, balanced=True):
-            total += backpropagate(data.batch(train[rows], epoch=step / steps_per_epoch)) * len(rows)
+            losses = backpropagate(data.batch(train[rows], epoch=step / steps_per_epoch))
             step += 1
-            optimiser.step(1 / max(1, min(step, run.average * steps_per_epoch)))
+            gradient_norm = optimiser.step(ema_rate=1 / max(1, min(step, run.average * steps_per_epoch)))
+            log.add(losses, gradient_norm, len(rows))
+            on_step(step / steps_per_epoch, min(run.epochs, max(1, best_epoch) + run.patience))
+        means = log.end_epoch(epoch)
         optimiser.write_ema(ema_head)
-
-        mae = _mae(ema_head, data, valid)
-        if not math.isfinite(mae + float(total)):
-            raise Diverged(f"Training diverged in epoch {epoch} of seed {seed}. Lower `lr` from {run.lr}.")
-        history.append({"train_loss": float(total) / len(train), "valid_mae": mae})
+        log.check_validation(mae := _mae(ema_head, data, valid), epoch)
+        history.append({TOTAL: means[TOTAL], "valid_mae": mae} | means)
         if mae < best_mae:
             best_mae, best_epoch, best_state = mae, epoch, copy.deepcopy(ema_head.state_dict())
         elif epoch - best_epoch >= run.patience:
@@ -102,22 +100,19 @@ def predict(head: nn.Module, data: RunData, rows: Positions) -> Array:
     return data.scalings[LABEL].undo(scaled)
 
 
-def training_loss(head: nn.Module, run: RunSettings, batch: Batch) -> Tensor:
+def training_losses(head: nn.Module, run: RunSettings, batch: Batch) -> Losses:
     if run.stream_dropout and len(batch.streams) > 1:
         batch = _without_some_streams(batch, run.stream_dropout)
-    output = head(batch)
-    if output.prediction.shape != (len(batch.ids),):  # (B, 1) would broadcast against the targets, and train wrongly
-        raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it (B,).")
-    loss: Tensor = batch.error(output.prediction).mean() + sum(output.losses.values())
-    return loss
+    return compute_losses(head(batch), batch)
 
 
-def _backpropagation(head: nn.Module, run: RunSettings, device: torch.device) -> Callable[[Batch], Tensor]:
+def _backpropagation(head: nn.Module, run: RunSettings, device: torch.device) -> Callable[[Batch], Losses]:
     """Return the function that backpropagates a batch. A user's own head runs exactly as it is written."""
 
-    def backpropagate(batch: Batch) -> Tensor:
-        (loss := training_loss(head, run, batch)).backward()
-        return loss.detach()
+    def backpropagate(batch: Batch) -> Losses:
+        losses = training_losses(head, run, batch)
+        losses[TOTAL].backward()
+        return {name: loss.detach() for name, loss in losses.items()}
 
     if device.type == "cpu" and not isinstance(run.model, CustomHeadSettings):
         use_fast_cpu_layers(head)

@@ -65,7 +65,9 @@ class Encoder:
         self._states: dict[int, Tensor] = {}
         self._widths: list[int] = []
         self._stops_early = False
-        self.averaged, self._kept = self._numbered(settings.layers), self._numbered(settings.keep_layers)
+        settings.check_layers(depth := count_layers(self.model.config))
+        self.averaged = [layer % (depth + 1) for layer in settings.layers]
+        self._kept = [layer % (depth + 1) for layer in settings.keep_layers]
         self._layers = sorted({*self.averaged, *self._kept})
         self._drop_later_layers()
         if adapter:
@@ -122,12 +124,6 @@ class Encoder:
             if "conv" not in name and "stages" not in name
         )
         return None if self.model.config.model_type in TIME_MAJOR_MODELS else next(lists, None)
-
-    def _numbered(self, asked: tuple[int, ...]) -> list[int]:
-        depth = count_layers(self.model.config)
-        if outside := [layer for layer in asked if not -depth - 1 <= layer <= depth]:
-            raise SentifuseError(f"{self.settings.model} has no layer {outside[0]}. Choose layers from 0 to {depth}.")
-        return [layer % (depth + 1) for layer in asked]
 
     def _drop_later_layers(self) -> None:
         """Drop the layers after the last one that is read, and add hooks that catch the states that are read."""

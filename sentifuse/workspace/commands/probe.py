@@ -9,6 +9,7 @@ import transformers
 from sentifuse.cache.keys import AT_LAYER
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
+from sentifuse.fusion.evaluation.folds import assign_folds
 from sentifuse.fusion.evaluation.validation import validate
 from sentifuse.fusion.heads.baselines.settings import RidgeSettings
 from sentifuse.fusion.settings import FeatureView, RunSettings
@@ -34,6 +35,7 @@ def probe_layers(workspace: Workspace, feature: str, folds: int, group: str) -> 
     corpus = Corpus(workspace, params.dataset)
     ridge = {"model": RidgeSettings(), "streams": {"text": [feature]}, "seeds": 1, "folds": folds, "group": group}
     run = build(RunSettings, ridge, "The probe")
+    assign_folds(corpus.manifest, run.folds, run.group)  # so that too many folds fail before the encoding
     not_test = Manifest(u for u in corpus.manifest if u.split != "test")
     request = make_request(not_test, settings, recipe_of(settings), corpus.contents(settings)[0])
     scores: dict[str, dict[int, dict[str, float]]] = {pooling: {} for pooling in settings.pooling}
@@ -42,7 +44,7 @@ def probe_layers(workspace: Workspace, feature: str, folds: int, group: str) -> 
         for layer in settings.keep_layers:
             for pooling, layers in scores.items():
                 one = replace(run, streams={"text": (str(FeatureView(feature, f"{pooling}{AT_LAYER}{layer}")),)})
-                found = validate(corpus.manifest, {feature: store}, one, "plain")
+                found = validate(corpus.manifest, {feature: store}, one, "plain", f"layer {layer}")
                 layers[layer] = {metric: math.nan if s.mean is None else s.mean for metric, s in found.items()}
             yield f"{layer:5}" + "".join("{mae:14.3f}{corr:6.2f}".format(**own[layer]) for own in scores.values())
 

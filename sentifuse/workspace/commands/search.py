@@ -15,7 +15,7 @@ from sentifuse.fusion.evaluation.validation import validate
 from sentifuse.fusion.heads.baselines.settings import RidgeSettings
 from sentifuse.fusion.heads.settings import NetworkSettings
 from sentifuse.fusion.settings import Perturbation, RunSettings
-from sentifuse.fusion.training.trainer import Diverged
+from sentifuse.fusion.training.losses import Diverged
 from sentifuse.manifests.formats.tables import format_csv
 from sentifuse.workspace.config.editing import edited, one_line
 from sentifuse.workspace.config.params import changed_run, vary
@@ -52,13 +52,13 @@ def search_run(
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=RANDOM_FIRST))
-    results: list[tuple[float, dict[str, Any]]] = [(_score(planner, settings_of({})), {})]
+    results: list[tuple[float, dict[str, Any]]] = [(_score(planner, settings_of({}), f"trial 1 of {trials}"), {})]
     yield f"MAE {results[0][0]:.3f}  as it is"
-    for _ in range(trials - 1):
+    for number in range(2, trials + 1):
         trial = study.ask(space)
         drawn = trial.params.items()
         values = {key: float(f"{x:.2g}") if isinstance(space[key], FloatDistribution) else x for key, x in drawn}
-        results.append((mae := _score(planner, settings_of(values)), values))
+        results.append((mae := _score(planner, settings_of(values), f"trial {number} of {trials}"), values))
         study.tell(trial, mae)
         yield f"MAE {mae:.3f}  {_shown(values)}"
 
@@ -74,15 +74,15 @@ def search_run(
         yield "Written to params.yaml, with `tuned: true`: only its test scores are held out now. Next: dvc repro"
 
 
-def _score(planner: Planner, settings: RunSettings) -> float:
+def _score(planner: Planner, settings: RunSettings, title: str) -> float:
+    """The validation MAE of these settings, remembered from an earlier search if possible."""
     memo = planner.workspace.local / "searches" / f"{planner.key(settings, Perturbation())}.json"
     if not memo.exists():
         try:
-            write_json(
-                memo, validate(planner.manifest, planner.stores(settings), settings, planner.protocol)["mae"].mean
-            )
+            scores = validate(planner.manifest, planner.stores(settings), settings, planner.protocol, title)
         except Diverged:
             return math.inf
+        write_json(memo, scores["mae"].mean)
     return float(read_json(memo))
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
 
-from sentifuse.errors import SentifuseError, require
+from sentifuse.errors import SYNONYMS, SentifuseError, require
 from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.heads.settings import CustomHeadSettings, HeadSettings
 from sentifuse.fusion.settings import STREAMS, FeatureView, Perturbation, RunSettings
@@ -20,6 +20,7 @@ from sentifuse.pipeline.extractors.custom import CustomSettings
 from sentifuse.pipeline.extractors.text import Adaptation
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.plugins import is_plugin, plugin_file
+from sentifuse.report.titles import CONSTANT, twin_title
 from sentifuse.workspace.config.schema import as_list, build, lookup, mapping
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")  # it goes into paths and into the stages' commands
@@ -38,6 +39,7 @@ class DatasetSettings:
     side: Literal["largest", "left", "right"] = "largest"
     protocol: Literal["mosi", "sims", "plain"] = "mosi"
     title: str = "Results"  # of the report
+    latex_names: dict[str, str] = field(default_factory=dict)  # a row's name -> raw LaTeX, for every .tex table
 
     def __post_init__(self) -> None:
         require(str(self.channel) in CHANNELS, "channel must be mixed, left, right or a number from 1")
@@ -68,9 +70,17 @@ class Params:
     ablations: dict[str, Ablation]
 
     @property
+    def runs_and_variants(self) -> dict[str, RunSettings]:
+        """Everything that is trained, by its place in params.yaml."""
+        return {f"runs.{name}": run for name, run in self.runs.items()} | {
+            f"ablations.{name}.variants.{title}": variant.settings
+            for name, ablation in self.ablations.items()
+            for title, variant in ablation.variants.items()
+        }
+
+    @property
     def heads(self) -> list[HeadSettings]:
-        variants = [variant.settings for ablation in self.ablations.values() for variant in ablation.variants.values()]
-        return [settings.model for settings in (*self.runs.values(), *variants)]
+        return [run.model for run in self.runs_and_variants.values()]
 
 
 def read_params(path: Path) -> Params:
@@ -97,6 +107,8 @@ def parse_params(raw: Any) -> Params:
         name: _ablation(raw, f"ablations.{name}", top["runs"], features)
         for name, raw in _named({"ablations": {}} | top, "ablations").items()
     }
+    variants = (title for ablation in ablations.values() for title in ablation.variants)
+    mapping(dataset.latex_names, "dataset.latex_names", [*runs, *map(twin_title, runs), CONSTANT, *variants])
     return Params(dataset, features, runs, ablations)
 
 
@@ -115,7 +127,11 @@ def _feature(raw: Any, place: str) -> FeatureSettings:
 def _head(head: Any, raw: Any, place: str) -> HeadSettings:
     model = mapping(raw or {}, f"{place}.model")
     if not is_plugin(head):
-        return build(lookup(HEADS, head, f"{place}.head"), model, f"{place}.model")
+        kind = lookup(HEADS, head, f"{place}.head")
+        for key in model.keys() - {f.name for f in fields(kind)}:
+            if ours := next((name for name in RUN_KEYS if key in (name, *SYNONYMS.get(name, ()))), None):
+                raise SentifuseError(f"{place}.model has '{key}', which belongs to the run. Write {place}.{ours}.")
+        return build(kind, model, f"{place}.model")
     given = {"code": _existing(head, f"{place}.head"), "axis": model.pop("axis", "turns"), "options": model}
     return build(CustomHeadSettings, given, f"{place}.model")
 

@@ -1,11 +1,13 @@
 """Requests: the rows that a feature needs, each with its key and the content to encode."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
+from sentifuse.errors import SentifuseError
 from sentifuse.files import digest
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors.text import TextSettings
@@ -91,4 +93,23 @@ def without_rows(index: Index, reasons: Mapping[str, str]) -> Index:
         rows=present(index.rows),
         joined={window: present(keys) for window, keys in index.joined.items()},
         missing=index.missing | {id_: reasons[key] for id_, key in index.rows.items() if key in reasons},
+    )
+
+
+def stop_if_most_are_missing(feature: str, index: Index) -> None:
+    if len(index.missing) <= len(index.rows):
+        return
+    examples = {reason: id_ for id_, reason in reversed(index.missing.items())}
+    causes = [
+        f"  {count} x {reason}, such as {examples[reason]}"
+        for reason, count in Counter(index.missing.values()).most_common(5)
+    ]
+    raise SentifuseError(
+        "\n".join(
+            [
+                f"{feature} is missing for {len(index.missing)} of {len(index.missing) + len(index.rows)} utterances:",
+                *causes,
+                f"Mend the data, or take {feature} out of features and runs in params.yaml.",
+            ]
+        )
     )

@@ -16,7 +16,7 @@ class AblationFolder:
     path: Path
 
     def write(self, plan: dict[str, Any], table: ScoreTable, tsne: dict[str, list[list[float]]]) -> None:
-        write_table(table, self.path / "table")
+        write_table(table, self.path / "table", plan["latex"])
         write_json(self.path / RESULTS, {"plan": plan, "table": asdict(table), "tsne": tsne})
 
     def read(self, plan: dict[str, Any], about: str) -> AblationResults | None:

@@ -67,7 +67,7 @@ class RunFolder:
 
     def read(self) -> RunResults:
         summary = self._summary()
-        summary["probes"] = {name: MeanStd(*values) for name, values in summary.get("probes", {}).items()}
+        summary["probes"] = {name: MeanStd(*values) for name, values in summary["probes"].items()}
         return RunResults(
             **summary,
             predictions=read_predictions(self.path / PREDICTIONS),

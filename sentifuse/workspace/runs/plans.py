@@ -59,7 +59,8 @@ class Planner:
     def ablation_plan(self, ablation: Ablation) -> dict[str, Any]:
         variants = [[title, self.key(*variant)] for title, variant in ablation.variants.items()]
         inputs = self.plan(ablation.variants[ablation.base_title].settings)
-        return {"inputs": inputs, "variants": variants, "tsne": ablation.tsne, "costs": ablation.costs}
+        latex = {title: name for title, name in self.params.dataset.latex_names.items() if title in ablation.variants}
+        return {"inputs": inputs, "variants": variants, "tsne": ablation.tsne, "costs": ablation.costs, "latex": latex}
 
     def check_planned(self, stage: str, section: str, name: str, plan: dict[str, Any]) -> None:
         """Raise if the inputs have changed since the plan stage, as DVC would file the outputs under the old plan."""

@@ -13,8 +13,9 @@ from sentifuse.fusion.evaluation.insights import gather_insights, measure_cost
 from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, Prediction
 from sentifuse.fusion.settings import Perturbation, RunSettings
 from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.progress import TrainingProgress
 from sentifuse.fusion.training.saving import count_parameters, load_model, save_model
-from sentifuse.fusion.training.seeds import fit_seeds, for_each_seed
+from sentifuse.fusion.training.seeds import for_each_seed
 from sentifuse.fusion.training.trainer import TrainedSeed, default_device, predict
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EncoderSettings
@@ -34,11 +35,13 @@ class TrainingJob:
 
     def train(self, folder: RunFolder) -> None:
         folds = list(fold_manifests(self.planner.manifest, self.settings.folds, self.settings.group))
-        fits = self._fit(self._data, self.title)
+        data = self._data  # read before the clock starts
+        progress = TrainingProgress(self.title, self.settings, rounds=1 + len(folds))
+        fits = _fit(progress, data, self.title)
         predictions = self._predictions(self._data, [fit.head for fit in fits])
         for number, manifest in enumerate(folds, start=1):
             data = self._load(manifest)
-            heads = [fit.head for fit in self._fit(data, f"{self.title}, fold {number}")]
+            heads = [fit.head for fit in _fit(progress, data, f"{self.title}, fold {number}")]
             predictions += [
                 p._replace(split=CROSS_VALIDATED) for p in self._predictions(data, heads) if p.split == "test"
             ]
@@ -77,16 +80,6 @@ class TrainingJob:
     def _load(self, manifest: Manifest) -> RunData:
         return RunData(manifest, self.stores, self.settings, default_device())
 
-    def _fit(self, data: RunData, title: str) -> list[TrainedSeed]:
-        fits = []
-        for fit in fit_seeds(data, self.settings):
-            mae, epochs = fit.history[fit.best_epoch - 1]["valid_mae"], f"{fit.best_epoch} of {len(fit.history)}"
-            print(
-                f"{title}, seed {fit.seed}: validation MAE {mae:.3f} at epoch {epochs}, {fit.seconds:.1f} s", flush=True
-            )
-            fits.append(fit)
-        return fits
-
     def _predictions(self, data: RunData, heads: Sequence[nn.Module]) -> list[Prediction]:
         unlabelled = np.setdiff1d(data.splits["train"], data.labelled["train"])
         rows = {split: data.splits[split] for split in SCORED_SPLITS} | {"train": unlabelled}
@@ -120,3 +113,12 @@ class TrainingJob:
             tuned=self.settings.tuned,
             withdrawn=next(iter(self.stores.values())).index.withdrawn,
         )
+
+
+def _fit(progress: TrainingProgress, data: RunData, title: str) -> list[TrainedSeed]:
+    fits = []
+    for fit in progress.fit_seeds(data):
+        mae, epochs = fit.history[fit.best_epoch - 1]["valid_mae"], f"{fit.best_epoch} of {len(fit.history)}"
+        print(f"{title}, seed {fit.seed}: validation MAE {mae:.3f} at epoch {epochs}, {fit.seconds:.1f} s", flush=True)
+        fits.append(fit)
+    return fits

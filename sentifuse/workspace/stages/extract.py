@@ -1,6 +1,5 @@
 """The extract stage: encode the rows of one feature that nobody has encoded yet."""
 
-from collections import Counter
 from pathlib import Path
 
 from sentifuse.cache.index import Index
@@ -13,7 +12,7 @@ from sentifuse.workspace.config.params import read_params
 from sentifuse.workspace.config.schema import lookup
 from sentifuse.workspace.corpus.corpus import Corpus
 from sentifuse.workspace.features.adapters import ADAPTER_FILE, with_adapter
-from sentifuse.workspace.features.requests import Request, corpus_request, with_training_hash
+from sentifuse.workspace.features.requests import Request, corpus_request, stop_if_most_are_missing, with_training_hash
 from sentifuse.workspace.features.revisions import Revisions
 from sentifuse.workspace.features.stores import build_store
 from sentifuse.workspace.paths import Workspace
@@ -27,7 +26,7 @@ def run(workspace: Workspace, feature: str) -> None:
 
     def before_publishing(index: Index) -> None:
         _check_request(workspace, feature, asked)  # DVC files the store under the request as it is afterwards
-        _stop_if_most_are_missing(feature, index)
+        stop_if_most_are_missing(feature, index)
         if isinstance(settings, TextSettings) and settings.adapter:
             link(Path(settings.adapter_file), workspace.cache(feature) / ADAPTER_FILE)
 
@@ -57,7 +56,6 @@ def _request(workspace: Workspace, revisions: Revisions, feature: str) -> tuple[
     settings = with_training_hash(corpus, revisions.pin(lookup(params.features, feature, "The feature")))
     request = corpus_request(corpus, settings)
     _check_request(workspace, feature, asked := request.index.as_bytes())
-    _stop_if_most_are_missing(feature, request.index)
     if isinstance(settings, TextSettings) and settings.adapt:
         settings = with_adapter(workspace, feature, settings, corpus.adapter_rows)
         request = corpus_request(corpus, settings)
@@ -67,22 +65,3 @@ def _request(workspace: Workspace, revisions: Revisions, feature: str) -> tuple[
 def _check_request(workspace: Workspace, feature: str, asked: bytes) -> None:
     if not (path := workspace.request(feature)).exists() or path.read_bytes() != asked:
         raise SentifuseError(f"The data or settings of {feature} changed after the manifest stage. Run `dvc repro`.")
-
-
-def _stop_if_most_are_missing(feature: str, index: Index) -> None:
-    if len(index.missing) <= len(index.rows):
-        return
-    examples = {reason: id_ for id_, reason in reversed(index.missing.items())}
-    causes = [
-        f"  {count} x {reason}, such as {examples[reason]}"
-        for reason, count in Counter(index.missing.values()).most_common(5)
-    ]
-    raise SentifuseError(
-        "\n".join(
-            [
-                f"{feature} is missing for {len(index.missing)} of {len(index.missing) + len(index.rows)} utterances:",
-                *causes,
-                f"Mend the data, or take {feature} out of features and runs in params.yaml.",
-            ]
-        )
-    )

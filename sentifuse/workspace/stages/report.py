@@ -9,6 +9,7 @@ from sentifuse.report.page import Report
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import SPLIT_TITLES, AblationResults
 from sentifuse.report.tables import as_text, write_table
+from sentifuse.report.titles import twin_title
 from sentifuse.workspace.config.params import Variant
 from sentifuse.workspace.corpus.corpus import Corpus
 from sentifuse.workspace.features.audit import audit_corpus
@@ -47,7 +48,7 @@ def run(workspace: Workspace) -> None:
     for path in (path for name in (*SPLIT_TITLES, RANKING) for path in workspace.report.parent.glob(f"{name}.*")):
         remove(path)
     for name, table in tables.items():
-        write_table(table, workspace.report.with_name(name))
+        write_table(table, workspace.report.with_name(name), params.dataset.latex_names)
     print(*(as_text(table) for table in (report.tables[0], report.ranking) if table), sep="\n\n")
     for name, reason in no_twin.items():
         print(f"{name} is not set against text alone, since its head fails on that: {reason}")
@@ -82,7 +83,7 @@ def _twins(planner: Planner) -> tuple[dict[str, RunResults], dict[str, str]]:
     for name, settings in planner.params.runs.items():
         if twin := settings.on_text_alone():
             try:
-                twins[name] = cache.get(f"{name}, text alone", Variant(twin, Perturbation()))
+                twins[name] = cache.get(twin_title(name), Variant(twin, Perturbation()))
             except Exception as error:
                 # A head of the user's own may insist on its streams. The machine's trouble is no such case.
                 if not isinstance(twin.model, CustomHeadSettings) or _is_passing(error):

@@ -5,7 +5,8 @@ from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.linear_path import build_head
-from sentifuse.fusion.training.trainer import training_loss
+from sentifuse.fusion.training.losses import TOTAL
+from sentifuse.fusion.training.trainer import training_losses
 
 WIDTHS = {"text": 5, "audio": 3, "face": 2}
 
@@ -20,5 +21,5 @@ def test_a_replayed_step_never_asks_for_a_value(name, steps):
     values = {stream: torch.empty(6, steps, width, device="meta") for stream, width in WIDTHS.items()}
     masks = {stream: x[..., 0] > 0 for stream, x in values.items()}
     batch = Batch(values, masks, list("abcdef"), torch.empty(6, device="meta"), epoch=torch.empty((), device="meta"))
-    training_loss(head, run, batch).backward()
+    training_losses(head, run, batch)[TOTAL].backward()
     assert all(weights.grad is not None for weights in head.head.inputs.parameters())
