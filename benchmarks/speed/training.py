@@ -1,6 +1,5 @@
 """`sentifuse train`, beside MMSA's trainer and a plain loop; and one more variant, beside training end to end."""
 
-import json
 from collections.abc import Iterator
 
 import torch
@@ -63,7 +62,7 @@ def variant(bench: Bench) -> Iterator[str]:
     whole_process(workspace, "dvc", "repro")
     set_params(workspace, ablations={"gates": {"base": "gcmn", "variants": {"fixed": {"model": {"gate": "fixed"}}}}})
     ours = whole_process(workspace, "dvc", "repro")
-    assert len(json.loads((workspace / "plans/ablations/gates.json").read_text())) == 2 and "1 trained" in ours.output
+    assert "gates: 1 trained, 1 reused" in ours.output
 
     texts = [clean_text(row["text"]) for row in bench.rows(bench.options.mosi) if row["mode"] == "train"]
     epoch = bench.baseline("end_to_end", model=bench.mosi_section("features")["roberta"]["model"], texts=texts)

@@ -53,13 +53,16 @@ def test_the_manual_from_the_first_run_on(tmp_path, tiny_bert, monkeypatch):
     for row in rows:
         (tmp_path / f"processed/{row['video_id']}_{row['clip_id']}.csv").write_text(OPENFACE)
 
-    init, _, rest = blocks("README.md", "sh")[1].partition("cd my-study\n")
+    _, example, ablations = blocks("README.md", "sh")
+    init, _, rest = example.partition("cd my-study\n")
+    shutil.copytree(tmp_path / "Raw", tmp_path / "demo/clips")
+    shutil.copy(tmp_path / "label.csv", tmp_path / "demo/labels.csv")
     follow(Driver(tmp_path), init)
     make_small(study := Driver(tmp_path / "my-study"), tiny_bert)
     first_run, _, later = rest.partition("sentifuse predict")
-    follow(study, first_run)
+    assert "ΔMAE from its own text alone [95% interval]  Verdict" in follow(study, first_run)
     study.forks = True
-    follow(study, f"sentifuse predict{later}")
+    follow(study, f"sentifuse predict{later}", ablations)
     assert "no router" in (study.root / "reports/index.html").read_text()
     pages = ("benchmarks", "data", "predict", "mmsa", "tuning")
     said = follow(study, *(script for page in pages for script in blocks(f"docs/{page}.md", "sh")))
@@ -111,3 +114,16 @@ def test_the_manuals_ablation_runs(workspace):
         params["ablations"] = YAML().load(*blocks("docs/ablations.md", "yaml"))["ablations"]
     assert "mine: 4 trained, 2 reused" in workspace.repro().output
     assert len((workspace.root / "ablations/mine/table.md").read_text().splitlines()) == 2 + 6
+
+
+def test_every_link_in_the_manual_leads_to_a_file_and_a_heading():
+    def headings(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in (*DEMO.parent.glob("*.md"), *DEMO.parent.glob("docs/*.md")):
+        for file, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub("```.*?```", "", page.read_text(), flags=re.DOTALL)
+        ):
+            target = page.parent / (file or page.name)
+            assert target.exists() and (not anchor or anchor in headings(target)), (page.name, file, anchor)

@@ -13,11 +13,14 @@ from sentifuse.fusion.training.trainer import TrainedSeed
 from sentifuse.progress import StatusLine
 
 
-def expected_epochs(epochs: Epochs, most: int) -> float:
+def expected_epochs(epochs: Epochs, most: int, patience: int) -> float:
     """Estimate the epochs of all seeds. Early stopping hides the true number, so the finished seeds are the guide."""
     done, fewest = epochs.T
     started, finished = done > 0, (done > 0) & (done >= fewest)
-    typical = done[finished].mean() if finished.any() else fewest[started].mean() if started.any() else most
+    if finished.any():
+        typical = done[finished].mean()
+    else:  # a seed that is still running will probably find a better epoch yet
+        typical = min(most, fewest[started].mean() + patience) if started.any() else most
     return float(np.where(finished, done, np.maximum(fewest, typical)).sum())
 
 
@@ -43,7 +46,7 @@ class TrainingProgress:
         self._epochs[self._round] = epochs
         if not self._line.is_due or not (done := self._epochs[..., 0].sum()):
             return
-        expected = expected_epochs(self._epochs.reshape(-1, 2), self.run.epochs)
+        expected = expected_epochs(self._epochs.reshape(-1, 2), self.run.epochs, self.run.patience)
         spent = time.monotonic() - self._started
         left = spent * (expected - done) / done
         times = f"{timedelta(seconds=round(spent))} spent, about {timedelta(seconds=round(left))} left"

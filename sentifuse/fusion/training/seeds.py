@@ -1,7 +1,7 @@
-"""Working on a run's seeds side by side, each on one thread.
+"""Working on a run's seeds side by side, each in a process with one thread.
 
-The heads are too small to share one step well between threads. One thread a seed also
-makes the numbers the same whatever the count of cores.
+The heads are too small to share one step well between threads, and one batched model for all seeds would tie their
+random numbers together. One thread a seed also gives the same numbers on any number of cores.
 """
 
 import mmap

@@ -16,13 +16,13 @@ from tests.fusion.training.test_trainer import corpus
     ("epochs", "expected"),
     [
         ([[0, 0], [0, 0]], 120),  # nothing is known but the limit
-        ([[3, 9], [0, 0]], 18),  # the next seed may be like the running one
+        ([[3, 9], [0, 0]], 30),  # the running seed may improve again, and the next may be like it
         ([[20, 20], [3, 9], [0, 0]], 60),  # a finished one is a better guide
         ([[10, 10], [25, 30], [0, 0]], 50),
     ],
 )
 def test_the_epochs_still_to_come_are_estimated_from_the_seeds_so_far(epochs, expected):
-    assert expected_epochs(np.array(epochs, float), most=60) == expected
+    assert expected_epochs(np.array(epochs, float), most=60, patience=6) == expected
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])

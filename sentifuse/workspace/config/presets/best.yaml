@@ -1,4 +1,4 @@
-# What scored best on validation data: docs/results.md. Whatever is not named here is as in `light`.
+# What scored best on validation data: docs/settings.md. Whatever is not named here is as in `light`.
 # A feature that no run reads is left out.
 extends: light
 

@@ -1,4 +1,4 @@
-# For a laptop, with the base install. Layers, prompts and windows were chosen on validation data: docs/results.md.
+# For a laptop, with the base install. Layers, prompts and windows were chosen on validation data: docs/settings.md.
 features:
   roberta:
     about: the transcript, read at a prompt's mask
