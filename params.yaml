@@ -6,6 +6,9 @@ dataset:
   labels: demo/labels.csv
   media: demo/clips
   protocol: mosi
+  targets:
+    label: {kind: score, columns: [label]}
+    emotion: {kind: class, columns: [emotion]}
 
 # Encoded once, into cache/<name>. A change here encodes that feature again.
 features:
@@ -42,6 +45,7 @@ runs:
     streams: {text: [roberta], audio: [wav2vec2, librosa], face: [dinov2]}
     context: pooled
     window: {text: 2, audio: 1, face: 1}
+    targets: [label]
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15
@@ -50,6 +54,7 @@ runs:
   mcaf: # disentangling and routing over the steps within the utterance
     head: mcaf
     streams: {text: [bert, roberta:mask], audio: [wav2vec2, librosa], face: [dinov2]}
+    targets: [label]
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15
@@ -59,6 +64,18 @@ runs:
     streams: {text: [roberta]}
     context: pooled
     window: {text: 2}
+    targets: [label]
+    seeds: 5
+    lr: 0.001
+    stream_dropout: 0.15
+    linear_path: 0
+    patience: 20
+  emotion: # the same as gcmn, but it learns the emotion too
+    head: gcmn
+    streams: {text: [roberta], audio: [wav2vec2, librosa], face: [dinov2]}
+    context: pooled
+    window: {text: 2, audio: 1, face: 1}
+    targets: [emotion, label]
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15

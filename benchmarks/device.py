@@ -25,13 +25,14 @@ from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.seeds import fit_seeds
-from sentifuse.fusion.training.trainer import TrainedSeed, default_device, predict
+from sentifuse.fusion.training.trainer import TrainedSeed, default_device
 from sentifuse.machine import GRAPHS_VARIABLE
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
-from sentifuse.pipeline.lora import adapt
+from sentifuse.pipeline.lora import Labels, adapt
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
@@ -63,7 +64,13 @@ def time_encoders(folder: Path, sizes: dict[str, int], count: int) -> None:
     time_encoder(TextSettings, folder / "text", texts, len(texts), "utterances")
 
     settings, started = TextSettings(model=str(folder / "text"), adapt=Adaptation(epochs=1)), time.perf_counter()
-    adapt(settings, texts[:1284], RNG.normal(size=len(texts[:1284])).tolist(), folder / "adapter", lambda *_: None)
+    adapt(
+        settings,
+        texts[:1284],
+        Labels(RNG.standard_normal((len(texts[:1284]), 1), np.float32)),
+        folder / "adapter",
+        lambda *_: None,
+    )
     print(f"adapting: one epoch on {len(texts[:1284]):,} utterances in {time.perf_counter() - started:.1f} s")
     adapted = replace(settings, adapter_file=str(folder / "adapter"))
     before, after = (kind.load().encode(texts[:1])[0]["mean"] for kind in (settings, adapted))
@@ -97,7 +104,9 @@ def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
         data, started = RunData(manifest, stores, run, default_device()), time.perf_counter()
         first = list(fit_seeds(data, run))
         print(f"{model.name}, {corpus}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")
-        once, again = (predict(fit.head, data, data.splits["test"]) for fit in (first[0], next(fit_seeds(data, run))))
+        once, again = (
+            predict_outputs(fit.head, data, data.splits["test"]) for fit in (first[0], next(fit_seeds(data, run)))
+        )
         assert np.array_equal(once, again), f"{model.name}: the same seed gave other numbers"
         if data.device.type == "cuda":
             time_graphs(data, first)

@@ -68,6 +68,12 @@ class Turn:
     tone: int = 0  # -1 low and slow, 1 high and quick
     smile: int = 0
 
+    @property
+    def emotion(self) -> str:
+        if self.label >= 0:
+            return "joy" if self.label else "neutral"
+        return "anger" if self.label == -3 or self.cue == "face" else "sadness"
+
 
 @dataclass(frozen=True)
 class Look:
@@ -169,13 +175,13 @@ def load_voice(name: str) -> PiperVoice:
 def main() -> None:
     rng, voices = random.Random(0), [load_voice(name) for name in VOICES]
     shutil.rmtree(HERE / "clips", ignore_errors=True)
-    rows = [["video_id", "clip_id", "text", "label", "mode", "cue"]]
+    rows = [["video_id", "clip_id", "text", "label", "mode", "cue", "emotion"]]
     for number, split in enumerate((split for split, count in SPLITS.items() for _ in range(count)), start=1):
         dialogue, speakers = f"synthetic{number:02}", [(voice, choose_look(rng)) for voice in rng.sample(voices, 2)]
         for position, turn in enumerate(write_dialogue(rng), start=1):
             voice, look = speakers[position % 2]
             write_clip(HERE / "clips" / dialogue / f"{position}.mp4", speak(voice, turn, rng), look, turn.smile)
-            rows.append([dialogue, position, turn.text, turn.label, split, turn.cue])
+            rows.append([dialogue, position, turn.text, turn.label, split, turn.cue, turn.emotion])
     with (HERE / "labels.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
 

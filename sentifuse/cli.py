@@ -27,6 +27,7 @@ Preset = StrEnum("Preset", ["light", "paper", "best"])
 Study = StrEnum("Study", ["cagmamba", "mcaf", "robustness", "baselines"])
 Stores = Annotated[Path | None, typer.Argument(help="A store, or a folder of them. By default, the workspace's.")]
 Protocol = StrEnum("Protocol", ["mosi", "sims", "plain"])
+Split = StrEnum("Split", ["test", "cv", "valid"])
 Side = StrEnum("Side", ["left", "right"])
 Media = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of clips.")]
 Language = Annotated[str | None, typer.Option(metavar="CODE", help="Such as en, de or zh. By default, it is detected.")]
@@ -35,7 +36,7 @@ Columns = Annotated[
     list[str] | None,
     typer.Option(
         metavar="ROLE=NAME[,NAME...]",
-        help="Roles: dialogue, turn, text, label, split, media, start, end, duration, speaker, channel and side.",
+        help="Roles: dialogue, turn, text, label, split, media, start, end, duration, speaker, rater, channel, side.",
     ),
 ]
 
@@ -83,6 +84,16 @@ def init(
         list[str] | None, typer.Option(metavar="STREAM:NAME=FILE", help="Ready-made audio, face or text features.")
     ] = None,
     column: Columns = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:score|class|flags]=COLUMN[,COLUMN...]", help="A label to learn. Give it once for each."
+        ),
+    ] = None,
+    folds: Annotated[
+        str | None,
+        typer.Option(metavar="N|speaker|COLUMN", help="Score every run by cross-validation over these folds."),
+    ] = None,
     dataset: Annotated[
         Dataset | None, typer.Option(case_sensitive=False, help="A benchmark, for its protocol.")
     ] = None,
@@ -110,17 +121,19 @@ def init(
         "range": label_range and list(label_range),
         "channel": channel and channel.lower(),
         "side": side and side.value,
+        "folds": folds and (int(folds) if folds.isdecimal() else "speaker" if folds.lower() == "speaker" else folds),
     }
     options: dict[str, Any] = {
         "media": media,
         "tables": table or [],
         "columns": _columns(column, "label=valence"),
+        "targets": target or [],
         "missing": missing or [],
         "splits": _pairs("--split", split, "0=train"),
         "dataset": dataset and dataset.value,
         "preset": preset.value,
         "language": language and language.lower(),
-        "given": {key: value for key, value in given.items() if value},
+        "given": {key: value for key, value in given.items() if value is not None},
     }
     notes = (
         init_from_mmsa(folder, from_mmsa, **options) if from_mmsa else init_workspace(folder, labels or [], **options)
@@ -183,8 +196,8 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print the predictions as JSON, and nothing else.")] = False,
 ) -> None:
     """Predict the sentiment of a clip, a table of clips or a text. Labels in a table are scored."""
-    from sentifuse.fusion.evaluation.predictions import write_predictions
-    from sentifuse.workspace.commands.predict import remarks
+    from sentifuse.fusion.evaluation.prediction_files import write_predictions
+    from sentifuse.workspace.commands.predict import format_results, remarks
     from sentifuse.workspace.predicting import Predictor
 
     if output and output.exists():
@@ -193,12 +206,12 @@ def predict(
     tables = {name.rpartition(":")[2]: path for name, path in _pairs("--table", table, "units=units.csv").items()}
     results = predictor(source, text, media, tables, _columns(column, "text=words"))
     if output:
-        write_predictions(output, (row for result in results for row in result.by_seed()))
+        write_predictions(output, [row for result in results for row in result.rows], predictor.targets)
     if as_json:
-        print(json.dumps([vars(result) for result in results]))
+        print(json.dumps([result.as_json() for result in results]))
     else:
-        print("\n".join(f"{result.prediction:+.3f}  {result.id}  {result.text}".rstrip() for result in results))
-    for line in remarks(results, predictor.run.dataset):
+        print(*format_results(results, predictor.targets), sep="\n")
+    for line in remarks(results, predictor.targets):
         print(line, file=sys.stderr)
 
 
@@ -209,11 +222,12 @@ def probe(
     group: Annotated[
         str, typer.Option(help="What no two folds share: the dataset's groups, dialogue or speaker.")
     ] = "dataset",
+    target: Annotated[str | None, typer.Option(help="Which of the corpus's targets. By default, the first.")] = None,
 ) -> None:
-    """Score a ridge head on each layer of a feature's encoder, and plot the scores."""
+    """Score a linear head on each layer of a feature's encoder, and plot the scores."""
     from sentifuse.workspace.commands.probe import probe_layers
 
-    for line in probe_layers(Workspace.enter(), feature, folds, group):
+    for line in probe_layers(Workspace.enter(), feature, folds, group, target):
         print(line, flush=True)
 
 
@@ -228,7 +242,7 @@ def search(
     folds: Annotated[int | None, typer.Option(help="Cross-validate. By default, as the run does.")] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Write the best settings to params.yaml.")] = False,
 ) -> None:
-    """Search a run's settings for the lowest validation MAE. The test split takes no part."""
+    """Search a run's settings for the best validation score of its first target. The test split takes no part."""
     from sentifuse.workspace.commands.search import search_run
 
     scoring = {"seeds": seeds} | ({} if folds is None else {"folds": folds})
@@ -258,13 +272,17 @@ def score(
     protocol: Annotated[
         Protocol | None, typer.Option(case_sensitive=False, help="mosi also serves MOSEI. By default, by the labels.")
     ] = None,
+    split: Annotated[Split | None, typer.Option(case_sensitive=False, help="By default test, or else cv.")] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS", help="Leave a class out of the F1 scores.")
+    ] = None,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Score the mean of the seeds' predictions.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the means as JSON, and nothing else.")] = False,
 ) -> None:
-    """Score the test rows of a table of predictions, averaged over seeds. Only scores that fit the labels are shown."""
+    """Score the held-out rows of a table of predictions, averaged over seeds, by the metrics that fit the labels."""
     from sentifuse.workspace.commands.score import score_file
 
-    print(score_file(predictions, protocol and protocol.value, ensemble, as_json))
+    print(score_file(predictions, protocol and protocol.value, split and split.value, ignore or [], ensemble, as_json))
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a name may start with a dash
@@ -306,12 +324,12 @@ def ls(folder: Stores = None) -> None:
 @store.command()
 def verify(folder: Stores = None) -> None:
     """Check every byte of every shard."""
-    from sentifuse.workspace.commands.store_ls import store_folders
+    from sentifuse.workspace.commands.store_ls import store_folders, store_name
     from sentifuse.workspace.commands.store_verify import faults_of
 
     faults = {path: faults_of(path) for path in store_folders(folder)}
     for path, own in faults.items():
-        print(*own or [f"{path.name}: intact"], sep="\n")
+        print(*own or [f"{store_name(path)}: intact"], sep="\n")
     raise typer.Exit(1 if any(faults.values()) else 0)
 
 

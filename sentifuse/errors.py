@@ -39,3 +39,6 @@ def require(condition: bool, rule: str) -> None:
 def first_few(names: Sequence[str], limit: int) -> str:
     """List the first `limit` names, and say so if there are more."""
     return ", ".join(names[:limit]) + (" and more" if len(names) > limit else "")
+
+
+DERIVED = {"derived": True}  # the metadata of a settings field that params.yaml can't set

@@ -71,6 +71,7 @@ def _wrong_options(kind: str, made: Any, options: list[str]) -> str | None:
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
     if not takes_any and (unknown := [name for name in options if name not in names]):
         return f"takes no option '{unknown[0]}'. " + (suggest(unknown[0], names) if names else f"Empty its {section}.")
+    options = [*options, "outputs"] if kind == "head" and "outputs" in names else options  # which the trainer passes
     try:
         signature.bind(*positional, **dict.fromkeys(options))
     except TypeError as error:

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from sentifuse.fusion.training.losses import TOTAL
+from sentifuse.fusion.training.outputs import predict_outputs
 
 Job = tuple[Sequence, Sequence[float], Callable]
 
@@ -93,7 +94,7 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
 
     from sentifuse.cache.store import Store
     from sentifuse.fusion.training.inputs import RunData
-    from sentifuse.fusion.training.trainer import predict, training_losses
+    from sentifuse.fusion.training.trainer import training_losses
     from sentifuse.workspace.config.params import read_params
     from sentifuse.workspace.corpus.manifest_file import recorded_manifest
     from sentifuse.workspace.paths import Workspace
@@ -113,7 +114,7 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
             training_losses(head, run, data.batch(rows[start : start + run.batch_size], number))[TOTAL].backward()
             torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
             optimiser.step()
-        predict(head, data, data.labelled["valid"])
+        predict_outputs(head, data, data.labelled["valid"])
 
     return range(run.seeds * epochs), [1] * run.seeds * epochs, train
 

@@ -41,7 +41,7 @@ class Cost:
 
 
 def preset_features(preset: str, *names: str, **changes: object) -> dict[str, dict]:
-    features = fit_preset(preset, None, "en", {}, {}, Manifest([])).features
+    features = fit_preset(preset, [], "en", {}, {}, Manifest([])).features
     return {n: {k: v for k, v in features[n].items() if k not in ("about", "stream")} | changes for n in names}
 
 

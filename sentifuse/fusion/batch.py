@@ -4,6 +4,7 @@ Shapes, here and in every head:
     B  utterances in the batch
     T  steps on the time axis: turns [context ..., main], or steps within the utterance
     D  a stream's input width
+    W  outputs: one for a score, and one for each class or flag. Where W is 1, that axis may be left out
 """
 
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from sentifuse.numerics.masking import masked_mean
+from sentifuse.targets.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,18 @@ class Batch:
     masks: dict[str, Tensor]  # (B, T), True where the step holds a value
     ids: list[str]
     # Only in training:
-    targets: Tensor | None = None  # (B,), labels divided by their spread; 0 is neutral
-    squared: bool = False  # whether the run's loss is MSE rather than L1
+    targets: Tensor | None = None  # (B, W): a score over its std, with 0 as neutral; or 0 and 1. NaN where unknown
+    objective: Objective = field(default_factory=Objective)  # the run's targets and loss
     epoch: float | Tensor = 0.0  # a tensor only for our own heads, while a CUDA graph replays them
     # Only when the report's figures are drawn, so that a head can skip work that serves nothing else:
     explain: bool = False
+    stream_targets: dict[str, Tensor] = field(default_factory=dict)  # in training, for streams with labels of their own
+    same_speaker: Tensor | None = None  # (B, T), with `speakers: apart`: whether the main turn's speaker said that turn
 
-    def error(self, prediction: Tensor) -> Tensor:
-        """The run's loss for each row, (B,)."""
+    def error(self, prediction: Tensor, stream: str = "") -> Tensor:
+        """The run's loss for each row, (B,). With `stream`, it is against that stream's own label, if any."""
         assert self.targets is not None, "there are no targets outside training"
-        return (prediction - self.targets).square() if self.squared else (prediction - self.targets).abs()
+        return self.objective.error(prediction, self.stream_targets.get(stream, self.targets))
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Output:
     `gates` (B, layers, streams) as box plots, and `routing` (B, source stream, target stream) as a heat map.
     """
 
-    prediction: Tensor  # (B,)
+    prediction: Tensor  # (B, W): the score on the scale of `targets`, or logits
     losses: dict[str, Tensor] = field(default_factory=dict)  # weighted scalars that the trainer adds to its own loss
     insights: dict[str, Tensor] = field(default_factory=dict)  # (B, ...) each
     probes: dict[str, Tensor] = field(default_factory=dict)  # (B, any width) each; scored by ridge on the label
@@ -58,4 +62,8 @@ def branch_losses(
     """In training, the loss of each stream's own prediction, over the rows whose main turn has that stream."""
     if batch.targets is None:
         return {}
-    return {n: weight * masked_mean(batch.error(layers[n](x)), batch.masks[n][:, -1]) for n, x in inputs.items()}
+    return {n: weight * masked_mean(batch.error(layers[n](x), n), batch.masks[n][:, -1]) for n, x in inputs.items()}
+
+
+def has_shape(prediction: Tensor, rows: int, outputs: int) -> bool:
+    return prediction.shape == (rows, outputs) or (outputs == 1 and prediction.shape == (rows,))

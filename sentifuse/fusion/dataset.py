@@ -19,6 +19,7 @@ class UtteranceDataset(Dataset[Item]):
     """A torch Dataset of utterances with their preceding turns.
 
     An item holds `id`, `label` (NaN if there is none), and for each feature its values and its `<name>_mask`.
+    The label is the first target's: a number for a score, and a 0 or 1 for each class or flag.
 
     Values are (window + 1, steps, width), oldest turn first and the utterance last, as they were stored: not scaled.
     The mask is (window + 1, steps). Rows are read from disk as they are asked for.
@@ -41,7 +42,10 @@ class UtteranceDataset(Dataset[Item]):
     def __getitem__(self, number: int) -> Item:
         position = self.positions[number]
         main = self.manifest.utterances[position]
-        item: Item = {"id": main.id, "label": torch.tensor(np.nan if main.label is None else main.label)}
+        item: Item = {
+            "id": main.id,
+            "label": torch.from_numpy(self.manifest.targets[0].encode([main.label])[0]).squeeze(0),
+        }
         for name, rows in self.features.items():
             turns = [*self.manifest.context(position, self.window, rows.recipe.saw_training_labels), position]
             ids = {self.window - (position - turn): self.manifest.utterances[turn].id for turn in turns}  # by slot

@@ -7,6 +7,7 @@ from sentifuse.errors import require
 from sentifuse.fusion.heads.settings import HeadSettings
 
 TRAINER_VERSION = 4  # raise it, or a head's version, when the same settings give other numbers or other files
+MOST_TURNS, WHOLE_DIALOGUE = 100, 10**9  # of a window
 
 StreamName = Literal["text", "audio", "face"]
 STREAMS: tuple[StreamName, ...] = ("text", "audio", "face")
@@ -44,23 +45,27 @@ class RunSettings:
     streams: dict[StreamName, tuple[str, ...]]  # each stream's entries; see FeatureView
     context: Literal["pooled", "turns", "joined", "random"] = "pooled"
     window: dict[StreamName, int] = field(default_factory=dict)  # preceding turns that each stream sees
+    future: int = 0  # following turns that every stream sees too, pooled into a step of their own
+    speakers: Literal["all", "own", "others", "apart"] = "all"  # whose turns, within the window, are the context
     steps: int = 50  # the longest sequence; a longer one is resampled to it
     stretch: bool = False  # stretch audio and face to `steps` and pad the text, as MCAF's paper does
 
+    targets: tuple[str, ...] = ()  # by default, all of the corpus's
     seeds: int = 5
     lr: float = 1e-3
     weight_decay: float = 0.01
     input_decay: float = 10.0  # the weight decay of the head's `inputs` layers
     batch_size: int = 32
     epochs: int = 60
-    patience: int = 6  # epochs without a lower validation MAE
-    loss: Literal["l1", "mse"] = "l1"
+    patience: int = 6  # epochs without a lower validation error
+    loss: Literal["l1", "mse", "ccc"] = "l1"  # of a score
     average: float = 1.0  # the weights that are scored are a moving average over about so many epochs; 0 for none
     stream_dropout: float = 0.0  # the chance that a training row is shown without a stream
     linear_path: float = 0.0  # the share of the ridge solution that is added to the head's prediction
 
     folds: int = 0  # also score by cross-validation over the training and validation rows
     group: Literal["dataset", "dialogue", "speaker"] = "dataset"  # what no two folds share: by default, its group_by
+    refit: bool = False  # in cross-validation, train again with the validation folds once they have chosen the epochs
     tuned: bool = False  # these settings were chosen by the validation or cross-validation scores, which so flatter
 
     def __post_init__(self) -> None:
@@ -70,9 +75,18 @@ class RunSettings:
         require(min(self.weight_decay, self.input_decay, self.average) >= 0, "the decays and average must be 0 or more")
         require(0 <= self.stream_dropout < 1, "stream_dropout must be at least 0 and below 1")
         require(0 <= self.linear_path <= 1, "linear_path must be from 0 to 1")
-        require(all(0 <= turns <= 100 for turns in self.window.values()), "a window must be from 0 to 100 turns")
+        most = WHOLE_DIALOGUE if self.context in ("pooled", "turns") else MOST_TURNS
         require(
-            self.model.axis == "turns" or not any(self.window.values()),
+            all(0 <= turns <= MOST_TURNS or turns == most for turns in self.window.values()),
+            f"a window must be from 0 to {MOST_TURNS} turns, or `all` with a pooled or turns context",
+        )
+        require(0 <= self.future <= MOST_TURNS, f"future must be from 0 to {MOST_TURNS} turns")
+        require(
+            self.speakers == "all" or self.context in ("pooled", "turns"), "speakers needs a pooled or turns context"
+        )
+        require(len(set(self.targets)) == len(self.targets), "targets must name each target once")
+        require(
+            self.model.axis == "turns" or not (any(self.window.values()) or self.future),
             f"{self.model.name} reads one utterance at a time, so it takes no window",
         )
         require(self.lr * self.input_decay < 1, "lr times input_decay must be below 1, or each step wipes the weights")
@@ -88,8 +102,8 @@ class RunSettings:
         if "text" not in self.streams or len(self.streams) == 1:
             return None
         window: dict[StreamName, int] = {"text": self.window["text"]} if "text" in self.window else {}
-        context = self.context if window else "pooled"
-        return replace(self, streams={"text": self.streams["text"]}, window=window, context=context)
+        alone = replace(self, streams={"text": self.streams["text"]}, window=window)
+        return alone if window else replace(alone, context="pooled", speakers=self.speakers if self.future else "all")
 
     @property
     def features(self) -> list[str]:

@@ -3,8 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,6 @@ OVERRUN_SECONDS = 0.1  # by which a cut may pass the end of its recording unrema
 FASTEST, SLOWEST, PAUSE_SECONDS = 35, 2, 4
 IDEOGRAPH = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 GIVEAWAY_CORRELATION, FEWEST_ROWS = 0.9, 10
-FAR_OUT = 2  # a label that lies further beyond the middle 90% than so many times their span
 
 Finding = tuple[str, str]  # the kind, and the case
 
@@ -57,7 +56,7 @@ class Audit:
         for kind, case in (*findings, *of_clips, *of_times, *_of_transcripts(manifest, stats), *_of_labels(manifest)):
             by_kind[kind].append(case)
         splits = {split: [u for u in manifest if u.split == split] for split in SPLITS}
-        summaries = {split: _summary(rows, stats) for split, rows in splits.items() if rows}
+        summaries = {split: _summary(manifest, rows, stats) for split, rows in splits.items() if rows}
         return cls(summaries, dict(by_kind), [*columns, context_and_cuts(manifest, len(cuts))])
 
     @property
@@ -68,7 +67,7 @@ class Audit:
         yield from (*self.reading, "")
         for title in ("", *self.titles):
             figures = (figures.get(title, "") if title else split for split, figures in self.splits.items())
-            yield f"{title:30}" + "".join(f"{figure:>20}" for figure in figures)
+            yield f"{title:{max(30, *map(len, self.titles))}}" + "".join(f"{figure:>20}" for figure in figures)
         yield ""
         for kind, cases in self.findings.items():
             yield f"{kind}: {len(cases)}"
@@ -114,32 +113,38 @@ def label_leaks(
     manifest: Manifest, feature: str, columns: Sequence[str], vectors: Mapping[str, NDArray[np.float64]]
 ) -> Iterator[Finding]:
     """Find feature columns that correlate suspiciously well with the label or its sign. Test labels are not used."""
-    rows = [u for u in manifest if u.split != "test" and u.label is not None and u.id in vectors]
-    labels = np.array([u.label for u in rows])
+    rows = [u for u in manifest if u.split != "test" and u.is_labelled and u.id in vectors]
+    labels = np.hstack(
+        [target.encode([manifest.label_of(u, target.name) for u in rows]) for target in manifest.targets]
+    )
     for column, values in zip(columns, np.array([vectors[u.id] for u in rows]).T, strict=False):
-        x, y = values[np.isfinite(values)], labels[np.isfinite(values)]
-        pairs = [(x, y), (_ranks(x), _ranks(y)), (x, y > 0), (x, y >= 0), (x, np.sign(y))]
-        varied = [(a, b) for a, b in pairs if len(set(a)) > 1 and len(set(b)) > 1 and len(a) >= FEWEST_ROWS]
-        if (
-            closest := max((np.corrcoef(a, b)[0, 1] for a, b in varied), key=abs, default=0)
-        ) ** 2 > GIVEAWAY_CORRELATION**2:
+        closest = max((r for own in labels.T for r in _correlations(values, own)), key=abs, default=0)
+        if abs(closest) > GIVEAWAY_CORRELATION:
             yield "feature column that gives the label away", f"{column} of {feature}, with an r of {closest:.2f}"
+
+
+def _correlations(values: NDArray[Any], labels: NDArray[Any]) -> list[float]:
+    """Those of a feature column with one column of the encoded labels, with its rank, and with its sign."""
+    known = np.isfinite(values) & np.isfinite(labels)
+    x, y = values[known], labels[known]
+    if len(x) < FEWEST_ROWS:
+        return []
+    pairs = [(x, y), (_ranks(x), _ranks(y)), (x, y > 0), (x, y >= 0), (x, np.sign(y))]
+    return [np.corrcoef(a, b)[0, 1] for a, b in pairs if a.min() != a.max() and b.min() != b.max()]
 
 
 def _ranks(values: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.sort(values).searchsorted(values)
 
 
-def _summary(rows: Sequence[Utterance], stats: Mapping[str, ClipStats]) -> dict[str, str]:
+def _summary(manifest: Manifest, rows: Sequence[Utterance], stats: Mapping[str, ClipStats]) -> dict[str, str]:
     figures = {"Utterances": f"{len(rows):,}", "Dialogues": f"{len({u.dialogue for u in rows}):,}"}
     if speakers := {u.speaker for u in rows} - {""}:
         figures["Speakers"] = f"{len(speakers):,}"
-    labels = np.array([u.label for u in rows if u.label is not None])
-    figures["With no label"] = f"{len(rows) - len(labels):,}"
-    if len(labels):
-        figures["Labels, mean and spread"] = f"{labels.mean():.2f} ± {labels.std():.2f}"
-        figures["Lowest and highest"] = f"{labels.min():.3g} to {labels.max():.3g}"
-        figures["Negative, zero, positive"] = " / ".join(str((np.sign(labels) == sign).sum()) for sign in (-1, 0, 1))
+    for target in manifest.targets:
+        labels = [label for u in rows if (label := manifest.label_of(u, target.name)) is not None]
+        own = {"With no label": f"{len(rows) - len(labels):,}"} | (target.describe(labels) if labels else {})
+        figures |= {f"{target.name}: {title}" if target.columns else title: figure for title, figure in own.items()}
     if seconds := [stats[u.id].seconds for u in rows if u.id in stats]:
         figures["Minutes of clips"] = f"{sum(seconds) / 60:,.1f}"
         figures["Seconds: least, median, most"] = " / ".join(f"{x:.1f}" for x in np.quantile(seconds, [0, 0.5, 1]))
@@ -210,12 +215,11 @@ def _of_transcripts(manifest: Manifest, stats: Mapping[str, ClipStats]) -> Itera
 
 
 def _of_labels(manifest: Manifest) -> Iterator[Finding]:
-    labels = {u.id: u.label for u in manifest if u.label is not None}
-    ordered = sorted(labels.values())
-    tail = min(1 + len(ordered) // 20, len(ordered) // 2)
-    low, high = ordered[tail], ordered[-1 - tail]
-    for id_, label in labels.items():
-        if low < high and max(low - label, label - high) > FAR_OUT * (high - low):
-            yield "label far from all others", f"{id_}: {label:g}"
+    for target in manifest.targets:
+        if labels := {u.id: label for u in manifest if (label := manifest.label_of(u, target.name)) is not None}:
+            yield from target.suspects(labels)
+    by_fold = manifest.changed(replace(u, split=f"fold {u.fold}") for u in manifest if u.fold)
+    for kind, case in in_two_splits("speaker", by_fold, {u.id: u.speaker for u in by_fold}, show_name=True):
+        yield kind.replace("splits", "folds"), case
     for role in ("dialogue", "speaker"):
         yield from in_two_splits(role, manifest, {u.id: getattr(u, role) for u in manifest}, show_name=True)

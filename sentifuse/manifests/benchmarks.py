@@ -5,16 +5,24 @@ from dataclasses import dataclass
 
 from sentifuse.manifests.utterances import SPLITS, Manifest
 
+FROM_THE_PAPERS = (
+    "As printed in the CAGMamba and MCAF papers. CAGMamba and Self-MM fine-tune their text encoder. "
+    "CAGMamba's table has its own Acc-2 and F1 transposed, which is put right here."
+)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Benchmark:
     title: str
-    label_range: tuple[float, float]
-    protocol: str
+    label_range: tuple[float, float] | None = None
+    protocol: str = "mosi"
+    target: str = ""  # as for `init --target`, where it is not the role `label`
+    classes: int = 0  # of the target that the published scores are about
     language: str
     sizes: tuple[int, int, int]  # of the official splits
     metrics: tuple[str, ...]
     published: dict[str, tuple[str, ...]]  # each method's test scores on `metrics`, with the digits that were printed
+    source: str = FROM_THE_PAPERS
 
     def matches(self, manifest: Manifest) -> bool:
         """Whether the corpus has the official splits' sizes.
@@ -25,7 +33,6 @@ class Benchmark:
         return tuple(sizes[split] for split in SPLITS) == self.sizes
 
 
-# CAGMamba's Table 1 has Acc-2 and F1 transposed in its own row. They are put right here.
 BENCHMARKS = {
     "mosi": Benchmark(
         title="CMU-MOSI",
@@ -73,6 +80,23 @@ BENCHMARKS = {
             "MulT": ("0.453", "0.564", "78.56", "37.94"),
             "TFN": ("0.432", "0.591", "78.38", "39.30"),
             "LMF": ("0.441", "0.576", "77.77", "40.53"),
+        },
+    ),
+    "meld": Benchmark(
+        title="MELD",
+        target="emotion:class=Emotion",
+        classes=7,
+        language="en",
+        sizes=(9989, 1109, 2610),
+        metrics=("f1_weighted",),
+        source="For the seven emotions, from each method's paper or repository. All fine-tune their text encoder.",
+        published={
+            "BiosERC, 13B parameters": ("69.83",),
+            "InstructERC, 7B parameters": ("69.15",),
+            "SPCL": ("67.25",),
+            "CoMPM": ("66.52",),
+            "COSMIC, which also sees later turns": ("65.21",),
+            "RoBERTa-large with no context": ("62.02",),
         },
     ),
 }

@@ -23,9 +23,12 @@ USUAL_NAMES = {
         for suffix in ("_id", "id", "")
     ),
     # These are used only when asked for.
+    "rater": (),
+    "fold": (),
     "channel": (),
     "side": (),
 }
+RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")
 KEYS = ("dialogue", "turn", "speaker", "media")  # the roles that several columns can make up, as one key
 
 
@@ -71,10 +74,8 @@ def _chosen_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[i
     for role in chosen:
         if len(names := chosen_names(table, chosen, role)) > 1 and role not in (*KEYS, "label"):
             raise SentifuseError(f"{role} can be only one column, not {chosen[role]}. Choose one.")
-        for name in names:
-            if (column := find_column(table, (name,))) is None:
-                raise SentifuseError(f"{table.path} has no column '{name}'. {suggest(name, table.header)}")
-            columns.setdefault(role, []).append(column)
+        if names:
+            columns[role] = named_columns(table, names)
     return columns
 
 
@@ -82,6 +83,16 @@ def role_columns(table: Table, roles: Mapping[str, int], chosen: Mapping[str, st
     """Every column of each role that `find_roles` gave, since a key or a label may be made of several."""
     named = _chosen_columns(table, chosen)
     return {role: named.get(role, [column]) for role, column in roles.items()}
+
+
+def named_columns(table: Table, names: Sequence[str]) -> list[int]:
+    """The positions of these columns, which the table must have."""
+    columns = []
+    for name in map(column_name, names):
+        if (column := find_column(table, (name,))) is None:
+            raise SentifuseError(f"{table.path} has no column '{name}'. {suggest(name, table.header)}")
+        columns.append(column)
+    return columns
 
 
 def find_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
@@ -105,3 +116,10 @@ def find_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
     if not {"dialogue", "media"} & roles.keys() and "id" in table.header and "id" not in taken:
         roles["dialogue"] = table.header.index("id")
     return roles
+
+
+def rater_column(table: Table, chosen: Mapping[str, str]) -> int | None:
+    """The column that says who rated a row: the one that the user has named, or one with a usual name."""
+    if "rater" in chosen:
+        return find_column(table, names_for("rater", chosen))
+    return next((i for i, name in enumerate(table.header) if name.removesuffix("id").rstrip("_") in RATER_NAMES), None)

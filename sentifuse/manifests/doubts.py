@@ -4,12 +4,12 @@ Each doubt names its cause and the option that settles it. Naming a role's colum
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from sentifuse.errors import SentifuseError
-from sentifuse.manifests.formats.tables import is_time
+from sentifuse.manifests.formats.tables import Row, Table, is_time
 from sentifuse.manifests.ids import natural_key
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.media import without_media_suffix
@@ -29,17 +29,19 @@ class Doubt:
     evident: Mapping[str, str] = field(default_factory=dict)  # the choice of columns that the values leave, if only one
 
 
-def check_reading(labels: LabelTable, bounds: tuple[float, float] | None) -> None:
-    """Raise the first doubt about the table as an error. `bounds` is the range that the user allows the labels."""
-    for doubt in doubts_about(labels, bounds):
+def check_reading(labels: LabelTable) -> None:
+    """Raise the first doubt about the table as an error."""
+    for doubt in doubts_about(labels):
         raise SentifuseError(f"{doubt.cause}. {doubt.remedy}")
 
 
-def doubts_about(labels: LabelTable, bounds: tuple[float, float] | None) -> Iterator[Doubt]:
+def doubts_about(labels: LabelTable) -> Iterator[Doubt]:
     for check in (_file_names_as_text, _unused_splits, _turns_without_dialogue, _files_taken_whole, _blank_lines):
         yield from check(labels)
-    if not bounds:
-        yield from _missing_codes(labels)
+    for target, table, rows in labels.ratings.sources:
+        yield from _missing_codes(
+            table, [(x, row) for row, own in zip(table.rows, rows, strict=True) for x in target.unbounded(own)]
+        )
 
 
 def _file_names_as_text(labels: LabelTable) -> Iterator[Doubt]:
@@ -72,7 +74,7 @@ def _turns_without_dialogue(labels: LabelTable) -> Iterator[Doubt]:
     utterances, rows = labels.utterances, labels.table.rows
     if "turn" not in labels.roles or "dialogue" in labels.chosen:
         return
-    if len({u.dialogue for u in utterances}) < len(utterances):
+    if len({u.dialogue for u in utterances}) < len({u.id for u in utterances}):
         return
     turns = [natural_key(u.turn) for u in utterances]
     goes_on = [
@@ -137,8 +139,7 @@ def _blank_lines(labels: LabelTable) -> Iterator[Doubt]:
         )
 
 
-def _missing_codes(labels: LabelTable) -> Iterator[Doubt]:
-    ratings = [(value, row) for row in labels.table.rows for value in labels.ratings(row)]
+def _missing_codes(table: Table, ratings: Sequence[tuple[float, Row]]) -> Iterator[Doubt]:
     if len(others := [value for value, _ in ratings if value not in MISSING_CODES]) < FEWEST_LABELS:
         return
     low, high = min(others), max(others)
@@ -146,7 +147,7 @@ def _missing_codes(labels: LabelTable) -> Iterator[Doubt]:
         if value in MISSING_CODES and max(low - value, value - high) >= high - low > 0:
             yield Doubt(
                 str(
-                    labels.table.error(
+                    table.error(
                         row,
                         f"{value:g} looks like a code for a missing label, as the others are {low:g} to {high:g}",
                     )

@@ -13,7 +13,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.manifests.columns import USUAL_NAMES, chosen_names, find_column, key_of, names_for
 from sentifuse.manifests.formats.parsing import Stream
 from sentifuse.manifests.formats.reader import stream_table
-from sentifuse.manifests.formats.tables import Row, Table, is_number
+from sentifuse.manifests.formats.tables import Row, Table, column_name, is_number
 from sentifuse.manifests.ids import MMSA_SEPARATOR, match_names
 from sentifuse.manifests.media import FLAT_NAMES, without_media_suffix
 from sentifuse.manifests.splits import split_called
@@ -149,6 +149,7 @@ def read_feature_table(path: Path, manifest: Manifest, chosen: Mapping[str, str]
     step_names = STEP_NAMES + (OPENSMILE_STEPS if key.by_file else ())
     step = find_column(table, step_names)
     reserved = {"id", *step_names, *LABEL_NAMES, *(n for role in chosen for n in chosen_names(table, chosen, role))}
+    reserved.update(column_name(name) for t in manifest.targets for name in (*t.columns, *t.streams.values()))
     reserved.update(*(usual for role, usual in USUAL_NAMES.items() if role not in MEASURES_TOO))
     # A first column with no name is the row number that pandas and R write.
     others = [i for i, n in enumerate(table.header) if n and n != "unnamed:_0" and i not in [*key.columns, step]]

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from sentifuse.errors import SentifuseError, first_few
 from sentifuse.manifests.casing import normalise_case
@@ -16,7 +17,9 @@ from sentifuse.manifests.columns import (
     chosen_names,
     find_roles,
     key_of,
+    named_columns,
     names_for,
+    rater_column,
     role_columns,
 )
 from sentifuse.manifests.formats.reader import NoHeader, read_tables
@@ -25,16 +28,18 @@ from sentifuse.manifests.grouping import GROUPS_FILE, Groups, Tie, read_groups
 from sentifuse.manifests.ids import MMSA_SEPARATOR, plain_id, turn_at
 from sentifuse.manifests.joining import join_tables
 from sentifuse.manifests.order import in_time_order
+from sentifuse.manifests.ratings import Ratings, kind_of, rated_utterances
 from sentifuse.manifests.splits import Splitter, split_of
 from sentifuse.manifests.utterances import Manifest, Utterance
+from sentifuse.targets import KINDS
+from sentifuse.targets.base import Target
+from sentifuse.targets.score import Score
 
-WORDS = {"negative": -1.0, "neg": -1.0, "neutral": 0.0, "neu": 0.0, "positive": 1.0, "pos": 1.0}
 SUMMARY = re.compile(r"((grand )?totals?|sum|mean):?", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|ERROR!|BEZUG!|WERT!)|Err:\d{3}")
 ROUNDED_NUMBER = re.compile(r"\d([.,]\d{1,5})?E\+\d{2,3}")
-RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")
 NO_TEXT = ("nan", "NaN", "<NA>", "#N/A")  # what programs write for a cell with no value
-LATEST_SECONDS = LARGEST_LABEL = 1e15
+LATEST_SECONDS = 1e15
 LISTED = 20
 CHANNELS = {"": 0, "mixed": 0, "left": 1, "l": 1, "right": 2, "r": 2} | {str(n): n for n in range(1, 65)}
 SIDES = {"": "", "largest": "", "left": "left", "l": "left", "right": "right", "r": "right"}
@@ -49,24 +54,37 @@ NEEDS = (
 def read_labels(path: Path | str, columns: Mapping[str, str] | None = None, split_seed: int | None = None) -> Manifest:
     """Read a label table. `columns` and `split_seed` are as under `dataset` in params.yaml.
 
-    If the table belongs to a workspace, its splits are drawn with that workspace's `group_by`.
+    If the table belongs to a workspace, it gets that workspace's `group_by` and its first target.
     """
-    table = LabelTable.read([Path(path)], columns or {}).check_labels()
-    if "split" not in table.roles and split_seed is None:  # any other seed would train on a workspace's test rows
+    dataset = _dataset_of_workspace(Path(path).resolve())
+    table = LabelTable.read([Path(path)], columns or {})
+    own: dict[str, Any] = next(iter((dataset.get("targets") or {}).values()), {})
+    if own and not own.get("table"):
+        names = own.get("columns", ())
+        target = KINDS[own.get("kind", Score.kind)](
+            columns=(names,) if isinstance(names, str) else tuple(map(str, names))
+        )
+    else:
+        target = kind_of(table.table, table.columns.get("label", []))()
+    table.read_targets([target])
+    if "split" not in table.roles and dataset.get("folds"):
+        table.put_all_in_training()
+    elif "split" not in table.roles and split_seed is None:  # any other seed would train on a workspace's test rows
         raise SentifuseError(
             f"{path} has no split column. Pass split_seed, as dataset.split_seed in params.yaml has it."
         )
-    return table.manifest(split_seed, None if split_seed is None else _group_by_of_workspace(Path(path).resolve()))
+    ties = None if split_seed is None else dataset.get("group_by")
+    return table.manifest(split_seed, [ties] if isinstance(ties, str) else ties)  # type: ignore[list-item]
 
 
-def _group_by_of_workspace(labels: Path) -> list[Tie] | None:
+def _dataset_of_workspace(labels: Path) -> dict[str, Any]:
     from ruamel.yaml import YAML  # here, since a bare GPU machine may lack it
 
     for params in filter(Path.is_file, (folder / "params.yaml" for folder in labels.parents)):
         match YAML(typ="safe", pure=True).load(params):
-            case {"dataset": {"labels": str(name), "group_by": ties}} if (params.parent / name).resolve() == labels:
-                return ties if isinstance(ties, list | None) else [ties]
-    return None
+            case {"dataset": {"labels": str(name)} as dataset} if (params.parent / name).resolve() == labels:
+                return dict(dataset)
+    return {}
 
 
 def read_label_table(paths: Sequence[Path], chosen: Mapping[str, str]) -> Table:
@@ -99,7 +117,10 @@ def clean_text(text: str) -> str:
 
 
 class LabelTable:
-    """A table's utterances, in the order of its rows. Their split is '' where the table gives none."""
+    """A table's utterances, one for each row and in the rows' order. Their split is '' where the table gives none.
+
+    They have no labels until `read_targets`. Where each rater has a row, an utterance occurs once for each.
+    """
 
     def __init__(self, table: Table, chosen: Mapping[str, str]) -> None:
         self.table, self.chosen, self.roles = table, dict(chosen), find_roles(table, chosen)
@@ -113,13 +134,10 @@ class LabelTable:
         self._files: dict[str, set[str]] = defaultdict(set)  # of each dialogue
         for row in table.rows if {"dialogue", "media", "start"} <= self.roles.keys() else ():
             self._files[self._cell(row, "dialogue")].add(self._cell(row, "media"))
-        self._kinds: dict[str, Row] = {}  # the first row whose label is a "word", and the first with a "number"
+        self._rated: dict[tuple[str, ...], tuple[str, str]] = {}  # the id of each content, where raters have rows
+        self.ratings, self._target_columns = Ratings(), dict[str, list[int]]()
         self.utterances = [self._utterance(row) for row in table.rows]
-        first: dict[str, Row] = {}
-        for utterance, row in zip(self.utterances, table.rows, strict=True):
-            if (other := first.setdefault(utterance.id, row)) is not row:
-                place = f"line {other.line}" + (f" of {other.source}" if other.source != row.source else "")
-                raise table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
+        self._check_repeated_ids()
         by_time = in_time_order(self.utterances)
         self.utterances, self._is_by_time = by_time or self.utterances, by_time is not None
 
@@ -127,18 +145,44 @@ class LabelTable:
     def read(cls, paths: Sequence[Path], chosen: Mapping[str, str]) -> "LabelTable":
         return cls(read_label_table(paths, chosen), chosen)
 
-    def check_labels(self, within: tuple[float, float] | None = None) -> "LabelTable":
-        """Check that there is a label column, and that every label lies `within` this range. Return this table."""
-        if "label" not in self.roles:
-            raise self._lacks("label")
+    def read_targets(self, targets: Sequence[Target], tables: Mapping[str, Table] | None = None) -> "LabelTable":
+        """Give the utterances their labels, and return this table. `tables` holds each target's `table`."""
+        self.ratings, self._target_columns = Ratings(), {}
+        for target in targets:
+            if target.table:
+                table = (tables or {})[target.table]
+                ids = rated_utterances(table, self.utterances, self.chosen)
+            else:
+                table, ids = self.table, [[u.id] for u in self.utterances]
+            if not target.columns and (target.table or "label" not in self.roles):
+                raise self._lacks("label")
+            columns = named_columns(table, target.columns) if target.columns else self.columns["label"]
+            self.ratings.add(target, table, columns, ids)
+            self._target_columns[target.name] = (
+                [] if target.table else [*columns, *named_columns(table, list(target.streams.values()))]
+            )
+        self.utterances = self.ratings.label(self.utterances)
         for utterance, row in zip(self.utterances, self.table.rows, strict=True):
-            if within and utterance.label is not None and not within[0] <= utterance.label <= within[1]:
-                raise self.table.error(
-                    row,
-                    f"the label {utterance.label:g} is outside {within[0]:g} to {within[1]:g}. "
-                    "Correct it, or the range: --range, or dataset.range in params.yaml.",
-                )
+            if utterance.is_labelled and not utterance.split and "split" in self.roles:
+                split_of(self.table, row, self.roles["split"])  # which names the empty cell
         return self
+
+    def put_all_in_training(self) -> None:
+        """For a corpus that is only cross-validated, and so has no splits."""
+        self.utterances = [replace(u, split="train") for u in self.utterances]
+
+    def _check_repeated_ids(self) -> None:
+        """Rows may share an id only if they are several raters' ratings of the same utterance."""
+        first: dict[str, tuple[Utterance, Row]] = {}
+        rated: dict[tuple[str, str], Row] = {}
+        rater = rater_column(self.table, self.chosen)
+        for utterance, row in zip(self.utterances, self.table.rows, strict=True):
+            same, other = first.setdefault(utterance.id, (utterance, row))
+            if rater is not None and same == utterance:
+                other = rated.setdefault((utterance.id, row.cells[rater]), row)
+            if other is not row:
+                place = f"line {other.line}" + (f" of {other.source}" if other.source != row.source else "")
+                raise self.table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
 
     def leave_out(self, unwanted: Callable[[Utterance], bool]) -> None:
         """Drop some rows. The others keep their ids, even ids that come from counting rows."""
@@ -152,23 +196,25 @@ class LabelTable:
 
     @property
     def has_raters(self) -> bool:
-        return any(name.removesuffix("id").rstrip("_") in RATER_NAMES for name in self.table.header)
+        return rater_column(self.table, self.chosen) is not None
 
     def title(self, role: str) -> str:
         return ",".join(self.table.titles[column].strip() for column in self.columns[role])
 
     def unused_columns(self) -> list[int]:
-        used = {column for columns in self.columns.values() for column in columns}
+        used = {
+            column for columns in (*self._used_roles().values(), *self._target_columns.values()) for column in columns
+        }
         return [column for column, name in enumerate(self.table.header) if name and column not in used]
 
     def describe_columns(self) -> Iterator[str]:
         """Yield sentences that tell the user which column has which role, and how the turns are ordered."""
-        titles = {role: self.title(role) for role in USUAL_NAMES if role in self.roles}
-        titles |= {"label": f"the mean of {titles['label']}"} if len(self.columns.get("label", [])) > 1 else {}
+        titles = {role: self.title(role) for role in USUAL_NAMES if role in self._used_roles()}
         yield "Columns: " + "; ".join(f"{role} = {title}" for role, title in titles.items()) + "."
+        yield from self.ratings.describe()
         if unused := [self.table.titles[column].strip() for column in self.unused_columns()]:
             yield f"Unused columns: {first_few(unused, LISTED)}."
-        if len({u.dialogue for u in self.utterances}) == len(self.utterances):
+        if len({u.dialogue for u in self.utterances}) == len({u.id for u in self.utterances}):
             yield "Each row is a dialogue of its own."
         elif self._is_by_time or (
             "turn" not in titles and "start" in titles and max(map(len, self._files.values()), default=1) == 1
@@ -176,6 +222,11 @@ class LabelTable:
             yield f"Turns are in the order of {titles['start']}."
         else:
             yield f"Turns are in the order of {titles.get('turn') or ('their ids' if self._whole_ids else 'the rows')}."
+
+    def _used_roles(self) -> dict[str, list[int]]:
+        """The column with the role `label` is not used if every target names its own."""
+        uses_label = not self.ratings.targets or not all(target.columns for target in self.ratings.targets)
+        return {role: columns for role, columns in self.columns.items() if role != "label" or uses_label}
 
     def name_role(self, ties: Sequence[Tie]) -> str:
         """The field that names a row's group, and so decides its drawn split."""
@@ -198,7 +249,7 @@ class LabelTable:
         if group_by is None:
             role = self.name_role(["speaker"] if self.chosen.get("speaker") else ["text"])
             names = [getattr(u, role) or u.dialogue for u in self.utterances]
-            return Manifest(Splitter(self.utterances, names).split(split_seed))
+            return self._merged(Splitter(self.utterances, names).split(split_seed))
         if "speaker" in group_by and "speaker" not in self.roles:
             raise SentifuseError(
                 f"{self.table.source} has no speaker column, and dataset.group_by in params.yaml needs one. "
@@ -209,12 +260,17 @@ class LabelTable:
         groups = self.groups(group_by, recorded)
         utterances = groups.splitter().split(split_seed)
         self._refuse_joined_groups(groups, utterances)
-        return Manifest(groups.with_groups(utterances))
+        return self._merged(groups.with_groups(utterances))
+
+    def _merged(self, utterances: Sequence[Utterance]) -> Manifest:
+        """One utterance for each id, however many raters have a row."""
+        unique = {u.id: u for u in utterances}.values()
+        return Manifest(unique, targets=self.ratings.targets or [Score()]).with_fitted_targets()
 
     def _refuse_joined_groups(self, groups: Groups, split: Sequence[Utterance]) -> None:
         """Stop if new rows connect two groups that were drawn for different splits, which would leak."""
         drawn = {given.split for given, u in zip(self.utterances, split, strict=True) if given.split != u.split}
-        among = [row for row, u in enumerate(self.utterances) if u.split in drawn and u.label is not None]
+        among = [row for row, u in enumerate(self.utterances) if u.split in drawn and u.is_labelled]
         if leak := groups.find_leak(split, among):
             first, second = leak
             raise self.table.error(
@@ -244,18 +300,18 @@ class LabelTable:
 
     def _utterance(self, row: Row) -> Utterance:
         cells = {role: self._cell(row, role) for role in self.roles}
-        media, label, (start, end) = cells.get("media", "").replace("\\", "/"), self._label(row), self._times(row)
-        needs_split = "split" in cells and (cells["split"] or label is not None)
+        media, (start, end) = cells.get("media", "").replace("\\", "/"), self._times(row)
         utterance = Utterance(
-            *self._id(row, cells, media, start),
-            split_of(self.table, row, self.roles["split"]) if needs_split else "",
-            label,
+            *self._rated_id(row, cells, media, start),
+            split_of(self.table, row, self.roles["split"]) if cells.get("split") else "",
+            None,
             "" if (text := cells.get("text", "")) in NO_TEXT else clean_text(text),
             media,
             plain_id(cells.get("speaker", "")),
             start,
             end,
             name=plain_id(row.cells[self.table.header.index("id")]) if "id" in self.table.header else "",
+            fold=plain_id(cells.get("fold", "")),
         )
         for role, known, usual in (
             ("channel", CHANNELS, "left, right or a number from 1"),
@@ -266,6 +322,15 @@ class LabelTable:
                     raise self.table.error(row, f"'{cells[role]}' is not a {role}. Write {usual}, or leave it empty.")
                 utterance = replace(utterance, **{role: value})  # type: ignore[arg-type]
         return utterance
+
+    def _rated_id(self, row: Row, cells: Mapping[str, str], media: str, start: float | None) -> tuple[str, str]:
+        """With a rater column that the user has named, rows with the same content are one utterance."""
+        if "rater" not in cells:
+            return self._id(row, cells, media, start)
+        content = (*(cells.get(role, "") for role in ("dialogue", "turn", "speaker", "text")), media, str(start))
+        if content not in self._rated:
+            self._rated[content] = self._id(row, cells, media, start)
+        return self._rated[content]
 
     def _id(self, row: Row, cells: Mapping[str, str], media: str, start: float | None) -> tuple[str, str]:
         """Return the row's dialogue and turn.
@@ -292,28 +357,6 @@ class LabelTable:
             empty = self.roles.get("turn", 0) if dialogue else self.roles.get("dialogue", self.roles.get("media", 0))
             raise self.table.error(row, f"'{self.table.header[empty]}' is empty. Fill it in, or remove the row.")
         return dialogue, turn
-
-    def ratings(self, row: Row) -> list[float]:
-        """The values in the label's columns. Several columns are several raters."""
-        values = []
-        for column in self.columns.get("label", ()):
-            is_word = (cell := row.cells[column]).casefold() in WORDS
-            value = WORDS[cell.casefold()] if is_word else self.table.number(row, column)
-            if abs(value) > LARGEST_LABEL:
-                fault = "is not finite" if math.isinf(value) else "is too large"
-                raise self.table.error(row, f"the label '{cell}' {fault}. Correct it, or leave it empty.")
-            if not math.isnan(value):
-                values.append(value)
-                self._kinds.setdefault("word" if is_word else "number", row)
-        if len(self._kinds) > 1:
-            word, number = self._kinds["word"].line, self._kinds["number"].line
-            raise self.table.error(
-                row, f"the label on line {word} is a word, and that on line {number} a number. Write all in one way."
-            )
-        return values
-
-    def _label(self, row: Row) -> float | None:
-        return sum(values) / len(values) if (values := self.ratings(row)) else None
 
     def _times(self, row: Row) -> tuple[float | None, float | None]:
         """Return the row's start and end. A negative start or an empty span is an error only once the row is cut."""

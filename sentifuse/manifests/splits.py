@@ -83,7 +83,7 @@ class Splitter:
     @cached_property
     def _sizes(self) -> Counter[str]:
         pairs = zip(self.utterances, self.groups, strict=True)
-        return Counter(group for u, group in pairs if u.split in ("", "train") and u.label is not None)
+        return Counter(group for u, group in pairs if u.split in ("", "train") and u.is_labelled)
 
     def _counts(self, seed: int) -> Counter[str]:
         counts: Counter[str] = Counter()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -20,12 +20,14 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
+from sentifuse.cache.shards import Array
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, write_file
 from sentifuse.numerics.batching import map_by_length, shuffled_batches
 from sentifuse.numerics.masking import masked_mean
 from sentifuse.numerics.ridge import ridge_weights
 from sentifuse.pipeline.extractors.text import TOKENS_PER_BATCH, TextExtractor, TextSettings
+from sentifuse.targets.objective import Objective
 
 CHECKPOINT_SECONDS = 30
 WARM_UP = 0.1  # of the steps; then the learning rate falls to 0
@@ -34,6 +36,13 @@ MOST_KEPT_BYTES = 2 * 2**30  # of the frozen layers' outputs
 PENALTY = 1 / 60
 
 OnStep = Callable[[int, int], None]
+
+
+class Labels(NamedTuple):
+    """The labels of the texts that are tuned on."""
+
+    encoded: Array  # (texts, width)
+    objective: Objective = Objective()
 
 
 class FrozenLayers:
@@ -73,23 +82,24 @@ class FrozenLayers:
 class LoraTrainer:
     """The encoder with LoRA in its upper layers, and a fixed linear head on the vector that the feature will store."""
 
-    def __init__(self, settings: TextSettings, texts: Sequence[str], labels: Sequence[float]) -> None:
+    def __init__(self, settings: TextSettings, texts: Sequence[str], labels: Labels) -> None:
         assert settings.adapt is not None
         self.settings, self.text = settings.adapt, TextExtractor(replace(settings, keep_layers=()))
         encoder = self.text.encoder
         if encoder.stack is None:
             raise SentifuseError(f"{settings.model} has no plain list of layers to tune. Take `adapt` out.")
-        pairs = [(w, label) for own, label in zip(self.text.windows(texts), labels, strict=True) for w in own]
+        pairs = [(w, label) for own, label in zip(self.text.windows(texts), labels.encoded, strict=True) for w in own]
         self.windows = [window for window, _ in pairs]
         self.lengths = [len(window.tokens) for window in self.windows]
-        targets = torch.tensor([label for _, label in pairs], device=encoder.device)
-        self.targets = (targets - targets.mean()) / targets.std(correction=0).clamp(min=1e-6)
+        self.objective = labels.objective
+        targets = torch.from_numpy(np.stack([label for _, label in pairs])).to(encoder.device)
+        self.targets = torch.cat([t.tuning_targets(targets[:, own]) for t, own in self.objective.parts], dim=1)
 
         first = max(0, len(encoder.stack) - self.settings.depth)
         self.frozen = FrozenLayers(list(encoder.stack[:first]), self.lengths)
         tuned = {module for module in encoder.stack[first:].modules() if isinstance(module, nn.Linear)}
         self.names = [name for name, module in encoder.model.named_modules() if module in tuned]
-        self.mean, self.std, self.head = self._ridge()
+        self.mean, self.std, self.head, self.bias = self._linear_head()
 
         torch.manual_seed(self.settings.seed)
         config = LoraConfig(r=self.settings.rank, lora_alpha=self.settings.rank, target_modules=self.names)
@@ -134,8 +144,9 @@ class LoraTrainer:
             sdpa_kernel(SDPBackend.MATH) if encoder.device.type == "cpu" else nullcontext(),
         ):
             vectors = self.vectors(rows)
-        prediction = (vectors - self.mean) / self.std @ self.head
-        loss = (prediction - self.targets[rows]).abs().mean()
+        standardised = (vectors - self.mean) / self.std
+        outputs = torch.stack([standardised @ weights for weights in self.head], dim=1) + self.bias
+        loss = self.objective.error(outputs, self.targets[rows]).mean()
         self.optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
@@ -144,16 +155,21 @@ class LoraTrainer:
         return loss.item()
 
     @torch.no_grad()
-    def _ridge(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the vectors' mean and std, and the head's weights. A random head would wreck the features at first."""
+    def _linear_head(self) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
+        """The vectors' mean and std, and each output's weights and bias. Random ones would wreck the features."""
         budget, every = TOKENS_PER_BATCH[self.text.encoder.device.type], [range(len(self.windows))]
         [rows] = map_by_length(lambda rows: list(self.vectors(rows)), every, self.lengths.__getitem__, budget)
         x = torch.stack(rows)
         mean, std = x.mean(dim=0), x.std(dim=0, correction=0) + 1e-6
         x = (x - mean) / std
-        weights = ridge_weights(x, self.targets, x.new_tensor([x.numel()]) * PENALTY)[:, 0]
-        fitted = x @ weights
-        return mean, std, weights * (fitted @ self.targets) / (fitted @ fitted + 1e-9)  # undo the shrinkage
+        weights, biases = [], []
+        for target, own in self.objective.parts:
+            for y in self.targets[:, own].T:
+                known = ~y.isnan()
+                gain, bias, centred = target.tuning_head(y[known])
+                weights.append(gain * _underfitted(x[known], centred))
+                biases.append(bias)
+        return mean, std, weights, x.new_tensor(biases)
 
     def save(self, path: Path, steps_done: int) -> None:
         moments = {f"{n}/{k}": v for n, w in self.weights.items() for k, v in self.optimiser.state[w].items()}
@@ -169,10 +185,19 @@ class LoraTrainer:
         return int(saved["steps"])
 
 
+def _underfitted(x: Tensor, y: Tensor) -> Tensor:
+    """Ridge weights with a heavy penalty, scaled up again so that their predictions are as large as they should be."""
+    if not len(y):
+        return x.new_zeros(x.shape[1])
+    weights = ridge_weights(x, y, x.new_tensor([x.numel()]) * PENALTY)[:, 0]
+    fitted = x @ weights
+    return weights * (fitted @ y) / (fitted @ fitted + 1e-9)
+
+
 def adapt(
     settings: TextSettings,
     texts: Sequence[str],
-    labels: Sequence[float],
+    labels: Labels,
     path: Path,
     on_step: OnStep,
     metadata: dict[str, str] | None = None,

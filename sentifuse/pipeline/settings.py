@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from sentifuse.cache.shards import Views
 
 WHISPER = "openai/whisper-small"  # transcribes, unless another is named
-DERIVED = {"derived": True}  # marks a field that params.yaml can't set
 CUT_SHORT = "the file is cut short"  # a reason that the audit counts apart
 
 Pooling = Literal["mean", "std", "sequence"]
@@ -60,6 +59,10 @@ class FeatureSettings:
     @property
     def views(self) -> list[str]:
         return sorted(self.pooling)
+
+    def text_of(self, speaker: str, transcript: str) -> str:
+        """What a feature that reads text is given for one turn."""
+        return transcript
 
     @property
     def is_adapted(self) -> bool:

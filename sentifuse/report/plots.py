@@ -12,10 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sentifuse.cache.shards import Array
-from sentifuse.fusion.evaluation.metrics import classes
+from sentifuse.fusion.evaluation.predictions import scored_rows
 from sentifuse.report.results import RunResults
+from sentifuse.report.scores import TITLES
+from sentifuse.targets.base import Target
+from sentifuse.targets.objective import VALID_ERROR, history_column
 
 INK, FAINT = "#1f5f8b", "#9aa5ad"
+FEW_POINTS, LONGEST_NAME, MOST_NUMBERED_CELLS = 20, 14, 144
 PANEL = (2.75, 2.6)  # inches
 STYLE: Any = {
     "font.size": 9,
@@ -29,37 +33,41 @@ STYLE: Any = {
 
 
 @matplotlib.rc_context(STYLE)
-def run_figure(result: RunResults, split: str, protocol: str) -> str:
-    """Learning curves, prediction against label, errors by label, and the confusion matrix."""
-    figure, (curves, scatter, errors, confusion) = _panels(4)
+def run_figure(result: RunResults, split: str, target: Target) -> str:
+    """Learning curves, predictions against labels, a score for each class, and the confusion matrix."""
+    figure, (curves, scatter, bars, confusion) = _panels(4)
     for epochs in result.history:
-        curve = [epoch["valid_mae"] for epoch in epochs]
+        curve = [epoch[history_column(result.targets, target)] for epoch in epochs]
+        kept = np.argmin([epoch[VALID_ERROR] for epoch in epochs])
         curves.plot(range(1, len(curve) + 1), curve, color=INK, alpha=0.6, linewidth=1)
-        curves.plot(np.argmin(curve) + 1, min(curve), "o", color=INK, markersize=4)
-    curves.set(title="Learning curve of each seed", xlabel="epoch", ylabel="validation MAE")
+        curves.plot(kept + 1, curve[kept], "o", color=INK, markersize=4)
+    curves.set(title="Learning curve of each seed", xlabel="epoch", ylabel=f"validation {TITLES[target.main_metric]}")
     curves.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
 
-    labels, means = np.array(list(result.mean_predictions(split).values())).T
-    scatter.axline((labels.mean(), labels.mean()), slope=1, color=FAINT, linewidth=1)
-    scatter.scatter(labels, means, s=9, color=INK, alpha=0.4, linewidths=0, rasterized=True)
-    scatter.set(title="Prediction, mean of seeds", xlabel="label", ylabel="prediction")
+    means, values = result.ensemble(split, target)
+    points = target.points(target.encode([row.label for row in means]), values)
+    scatter.axline((points.x.mean(), points.x.mean()), slope=1, color=FAINT, linewidth=1)
+    size, alpha = (9, 0.4) if len(points.x) > FEW_POINTS else (20, 1)
+    scatter.scatter(points.x, points.y, s=size, color=INK, alpha=alpha, linewidths=0, rasterized=True)
+    scatter.set(title=points.title, xlabel=points.x_title, ylabel=points.y_title)
 
-    rows = [(row.label, row.prediction) for row in result.predictions if row.split == split and row.label is not None]
-    labels, predictions = np.array(rows).T
-    if protocol in ("plain", "sign"):  # five classes, from the lowest label to the highest
-        edges = np.linspace(labels.min(), labels.max(), 9)[1::2]
-        truth, guess = 1 + np.searchsorted(edges, np.stack([labels, predictions]))
-    else:
-        truth, guess = classes(labels, protocol), classes(predictions, protocol)
-    present = np.unique(truth)
-    errors.bar(present, [np.abs(predictions - labels)[truth == level].mean() for level in present], color=INK)
-    errors.set(title="Error by label", xlabel="label's class", ylabel="MAE", xticks=present)
+    rows = scored_rows(result.predictions, split, target)
+    truth, guess = target.encode([row.label for row in rows]), target.encode([row.prediction for row in rows])
+    metric, by_class = target.by_class(truth, guess)
+    bars.bar(range(len(by_class)), list(by_class.values()), color=INK, tick_label=list(map(_short, by_class)))
+    bars.set(title=f"{metric} by label", ylabel=metric)
 
-    levels = np.union1d(truth, guess)
-    counts = np.array([[np.sum((truth == t) & (guess == g)) for g in levels] for t in levels])
-    _heat_map(confusion, 100 * counts / np.maximum(1, counts.sum(axis=1, keepdims=True)), list(map(str, levels)), ".0f")
-    confusion.set(title="Confusion, % of each row", xlabel="predicted class", ylabel="label's class")
+    names, true, guessed = target.indicators(truth, guess)
+    shares = 100 * (true.T @ guessed) / np.maximum(1, true.sum(axis=0))[:, None]
+    _heat_map(confusion, shares, list(map(_short, names)), ".0f")
+    confusion.set(title="Confusion, % of each row", xlabel="predicted", ylabel="label")
+    for panel in (bars, confusion) if max(map(len, names)) > 3 else ():
+        panel.tick_params(axis="x", labelrotation=90)
     return _data_url(figure)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
 
 
 @matplotlib.rc_context(STYLE)
@@ -102,13 +110,14 @@ def tsne_figure(maps: Mapping[str, list[list[float]]]) -> str:
 
 @matplotlib.rc_context(STYLE)
 def probe_figure(title: str, scores: Mapping[str, Mapping[int, Mapping[str, float]]]) -> bytes:
-    """Plot `mae` and `corr` by layer for each pooling, and return the PNG file's bytes."""
+    """Plot two metrics by layer for each pooling, and return the PNG file's bytes."""
     figure, panels = _panels(2)
     figure.set_figwidth(3 * PANEL[0])
-    for panel, metric, name in zip(panels, ("mae", "corr"), ("MAE", "r"), strict=True):
+    metrics = next(metrics for layers in scores.values() for metrics in layers.values())
+    for panel, metric in zip(panels, metrics, strict=True):
         for pooling, layers in scores.items():
             panel.plot(list(layers), [layer[metric] for layer in layers.values()], ".-", label=pooling)
-        panel.set(xlabel="layer", ylabel=name)
+        panel.set(xlabel="layer", ylabel=TITLES[metric])
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panels[0].legend(frameon=False)
     figure.suptitle(title)
@@ -124,7 +133,7 @@ def _panels(count: int, across: int = 5) -> tuple[Figure, list[Axes]]:
 
 def _heat_map(panel: Axes, values: Array, names: Sequence[str], digits: str, top: float = 100) -> None:
     panel.imshow(values, cmap="Blues", vmin=0, vmax=top, interpolation="none")
-    for (row, column), value in np.ndenumerate(values):
+    for (row, column), value in np.ndenumerate(values) if values.size <= MOST_NUMBERED_CELLS else ():
         colour = "white" if value > 0.6 * top else "black"
         panel.text(column, row, format(value, digits), ha="center", va="center", size=7.5, color=colour)
     panel.set(xticks=range(len(names)), yticks=range(len(names)), xticklabels=names, yticklabels=names)

@@ -5,26 +5,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentifuse.cache.shards import Array
-from sentifuse.fusion.evaluation.predictions import MeanStd, Prediction, averaged
+from sentifuse.fusion.evaluation.predictions import MeanStd, Prediction, ensembled, scored_rows
+from sentifuse.targets.base import Matrix, Target
 
 
 @dataclass(frozen=True)
 class RunResults:
     key: str  # a hash of all that the results depend on
+    targets: list[Target]
     parameters: dict[str, int]  # `fusion`, and `all` with the input and output layers
     flops: float  # of one prediction
     microseconds: float
     predictions: list[Prediction]
-    history: list[list[dict[str, float]]]  # for each seed and epoch: the training losses and the validation MAE
+    history: list[list[dict[str, float]]]  # for each seed and epoch: the training losses and the validation scores
     insights: dict[str, Array]
     probes: dict[str, MeanStd]
     tuned: bool  # whether its settings were chosen on the validation or cross-validated rows
     withdrawn: str  # a hash of the withdrawals that had been made
 
-    def mean_predictions(self, split: str) -> dict[str, tuple[float, float]]:
-        """Each labelled utterance's label, and its prediction averaged over the seeds."""
-        rows = averaged(row for row in self.predictions if row.split == split)
-        return {row.id: (row.label, row.prediction) for row in rows if row.label is not None}
+    def learns(self, target: Target) -> bool:
+        return any(own.name == target.name for own in self.targets)
+
+    def has_scores(self, split: str, target: Target) -> bool:
+        return bool(scored_rows(self.predictions, split, target))
+
+    def ensemble(self, split: str, target: Target) -> tuple[list[Prediction], Matrix]:
+        """Each labelled utterance's prediction from all seeds. Also its probabilities, or else its value."""
+        rows = ensembled(scored_rows(self.predictions, split, target), [target])
+        if target.names:
+            return rows, np.array([row.probabilities for row in rows], np.float32)
+        return rows, target.encode([row.prediction for row in rows])
 
     def tsne(self) -> list[list[float]]:
         """Map the first seed's fused vectors by t-SNE, as [x, y, label]. Empty if there is nothing to map."""

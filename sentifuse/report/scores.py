@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sentifuse.fusion.evaluation.bootstrap import Difference, compare
-from sentifuse.fusion.evaluation.metrics import WITHOUT_ZEROS
 from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, MeanStd, Prediction, count_zeros, summarise
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.report.results import RunResults
+from sentifuse.targets.base import DEFAULT_NAME, PART, Target
+from sentifuse.targets.score_metrics import WITHOUT_ZEROS
 
+# In the order of a table's columns. A target's main metric comes before its others.
 TITLES = {
     "mae": "MAE",
     "corr": "r",
@@ -21,24 +23,40 @@ TITLES = {
     "f1": "F1",
     "acc3": "Acc-3",
     "f1_3": "F1 of 3 classes",
+    "ccc": "CCC",
     "acc5": "Acc-5",
     "acc7": "Acc-7",
+    "f1_micro": "Micro F1",
+    "f1_weighted": "Weighted F1",
+    "f1_macro": "Macro F1",
+    "accuracy": "Accuracy",
+    "mean_recall": "Mean recall",
 }
-UNITLESS = ("mae", "corr")  # the others are shown as percentages
+PER_CLASS = {"f1": "F1", "recall": "Recall"}  # as in f1:joy
+UNITLESS = ("mae", "corr", "ccc")  # the others are shown as percentages
 SPLIT_TITLES = {CROSS_VALIDATED: "cross-validation", "test": "test", "valid": "validation"}
 
 
-def metric_title(metric: str, zeros: int) -> str:
+def metric_title(metric: str, zeros: int = 0) -> str:
     """A score's column title. It says which rows the score leaves out, so that a copied table keeps that fact."""
+    kind, _, name = metric.partition(PART)
+    if name:
+        return f"{PER_CLASS[kind]} of {name}"
     if metric in WITHOUT_ZEROS and zeros:
         return f"{TITLES[metric]} (without {zeros} {'row' if zeros == 1 else 'rows'} labelled 0)"
     return TITLES[metric]
 
 
-def titled_scores(predictions: Sequence[Prediction], split: str, protocol: str) -> dict[str, str]:
+def titled_scores(
+    predictions: Sequence[Prediction], split: str, target: Target, per_class: bool = True
+) -> dict[str, str]:
     """Each score of a split as text, by its title. Empty if no row of it has a label."""
-    scores, zeros = summarise(predictions, split, protocol), count_zeros(predictions, split)
-    return {metric_title(m, zeros): format_score(m, scores[m]) for m in TITLES if m in scores}
+    scores, zeros = summarise(predictions, split, target), count_zeros(predictions, split, target)
+    return {metric_title(m, zeros): format_score(m, scores[m]) for m in _in_order(scores) if per_class or PART not in m}
+
+
+def _in_order(metrics: Collection[str]) -> list[str]:
+    return [*(metric for metric in TITLES if metric in metrics), *(metric for metric in metrics if PART in metric)]
 
 
 def format_number(metric: str, value: float, sign: str = "") -> str:
@@ -78,11 +96,24 @@ class ScoreTable:
     split: str
     rows: list[ScoreRow]
     zeros: int = 0  # the rows labelled 0, which some scores leave out
-    difference_title: str = "ΔMAE"
+    compared_with: str = ""  # in the title of the differences
+    target: str = DEFAULT_NAME
 
     @property
     def metrics(self) -> list[str]:
+        """Those of the whole target. The first is its main one."""
         return [metric for metric in TITLES if metric in self.rows[0].scores]
+
+    @property
+    def main(self) -> str:
+        return self.metrics[0]
+
+    def per_class(self, kind: str = "") -> list[str]:
+        return [metric for metric in self.rows[0].scores if PART in metric and metric.startswith(kind)]
+
+    @property
+    def difference_title(self) -> str:
+        return f"Δ{TITLES[self.main]}" + (f" from {self.compared_with}" if self.compared_with else "")
 
     @property
     def bases(self) -> set[str]:
@@ -106,14 +137,14 @@ class ScoreTable:
         return titles
 
     def verdict(self, row: ScoreRow) -> str:
-        """Whether the row beats its base. Only MAE decides, since one of eight scores would often pass by chance."""
-        if not (mae := row.differences.get("mae")):
+        """Whether the row beats its base. Only the main metric decides, as one of many would often pass by chance."""
+        if not (difference := row.differences.get(self.main)):
             return "base" if row.title in self.bases else ""
         if any(other.tuned_on for other in self.rows if other.title in (row.title, row.base)):
             return "not held out"
-        if mae.low is None:
+        if difference.low is None:
             return "too few groups to tell"
-        return ("better" if is_gain("mae", mae) else "worse") if mae.beyond_noise else "within noise"
+        return ("better" if is_gain(self.main, difference) else "worse") if difference.beyond_noise else "within noise"
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "ScoreTable":
@@ -128,13 +159,9 @@ class ScoreTable:
         return replace(cls(**data), rows=rows)
 
 
-def has_split(predictions: Sequence[Prediction], split: str) -> bool:
-    return any(row.split == split and row.label is not None for row in predictions)
-
-
-def shared_split(results: Collection[RunResults]) -> str:
+def shared_split(results: Collection[RunResults], target: Target) -> str:
     """The split to show: cross-validation if all have it, else test, else validation. Test, if any run was tuned."""
-    shared = [split for split in SPLIT_TITLES if all(has_split(result.predictions, split) for result in results)]
+    shared = [split for split in SPLIT_TITLES if all(result.has_scores(split, target) for result in results)]
     return "test" if "test" in shared and any(result.tuned for result in results) else shared[0]
 
 
@@ -142,7 +169,7 @@ def score_table(
     results: Mapping[str, RunResults],
     bases: Mapping[str, str],
     split: str,
-    protocol: str,
+    target: Target,
     manifest: Manifest,
     costs: bool = False,
 ) -> ScoreTable:
@@ -150,10 +177,10 @@ def score_table(
     groups, rows = {u.id: u.group or u.dialogue for u in manifest}, []
     for title, result in results.items():
         base = bases.get(title)
-        scores = summarise(result.predictions, split, protocol)
+        scores = summarise(result.predictions, split, target)
         row = ScoreRow(title, scores, base=base, tuned_on=result.tuned and split != "test")
         if base is not None:
-            row.differences.update(compare(result.predictions, results[base].predictions, split, protocol, groups))
+            row.differences.update(compare(result.predictions, results[base].predictions, split, target, groups))
         if costs:
             row.costs.update(
                 parameters=result.parameters["fusion"],
@@ -162,11 +189,13 @@ def score_table(
                 microseconds=result.microseconds,
             )
         rows.append(row)
-    return ScoreTable(split, rows, count_zeros(next(iter(results.values())).predictions, split))
+    return ScoreTable(
+        split, rows, count_zeros(next(iter(results.values())).predictions, split, target), target=target.name
+    )
 
 
 @dataclass(frozen=True)
 class AblationResults:
     about: str
-    table: ScoreTable
+    tables: list[ScoreTable]  # one for each target
     tsne: dict[str, list[list[float]]]

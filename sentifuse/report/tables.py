@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sentifuse.files import write_file
-from sentifuse.fusion.evaluation.metrics import WITHOUT_ZEROS
 from sentifuse.manifests.formats.tables import format_csv
 from sentifuse.report.scores import SPLIT_TITLES, ScoreRow, ScoreTable, format_difference, format_score, metric_title
+from sentifuse.targets.score_metrics import WITHOUT_ZEROS
 
 COSTS = {  # title, unit and decimals
     "parameters": ("Fusion parameters (M)", 1e6, 2),
@@ -31,6 +31,11 @@ def cost_titles(table: ScoreTable) -> list[str]:
     return [title for name, (title, *_) in COSTS.items() if name in table.rows[0].costs]
 
 
+def table_name(stem: str, table: ScoreTable, first_target: str) -> str:
+    """The first target's table has the plain name, and each other's has its target's name after that."""
+    return stem if table.target == first_target else f"{stem}-{table.target}"
+
+
 def write_table(table: ScoreTable, stem: Path, latex_names: Mapping[str, str]) -> None:
     write_file(stem.with_suffix(".csv"), as_csv(table))
     write_file(stem.with_suffix(".md"), as_markdown(table))
@@ -40,7 +45,8 @@ def write_table(table: ScoreTable, stem: Path, latex_names: Mapping[str, str]) -
 def as_csv(table: ScoreTable) -> str:
     """Format the table with every number in full, and accuracies as fractions."""
     parts, costs = ("", "_std", "_diff", "_diff_low", "_diff_high"), list(table.rows[0].costs)
-    header = ["variant", "split", *(metric + part for metric in table.metrics for part in parts), "verdict", *costs]
+    metrics = [*table.metrics, *table.per_class()]
+    header = ["variant", "split", *(metric + part for metric in metrics for part in parts), "verdict", *costs]
     header += ["base", "tuned_on", "left_out"]
     partial = " and ".join(metric for metric in table.metrics if metric in WITHOUT_ZEROS)
     left_out = f"{partial} leave out the rows labelled 0: {table.zeros}" if partial and table.zeros else ""
@@ -48,7 +54,7 @@ def as_csv(table: ScoreTable) -> str:
         [
             row.title,
             table.split,
-            *(value for m in table.metrics for value in (*row.scores[m], *row.differences.get(m, [None] * 3))),
+            *(value for m in metrics for value in (*row.scores[m], *row.differences.get(m, [None] * 3))),
             table.verdict(row),
             *(row.costs[name] for name in costs),
             row.base,
@@ -101,7 +107,9 @@ def _cells(table: ScoreTable) -> list[list[str]]:
     header += cost_titles(table)
     lines = [[*header, f"{table.difference_title} [95% interval]", "Verdict"]]
     for row in table.rows:
-        mae = format_difference("mae", row.differences["mae"]) if row.differences else ""
+        difference = format_difference(table.main, row.differences[table.main]) if row.differences else ""
         scores = [format_score(metric, row.scores[metric]) for metric in metrics]
-        lines.append([" ".join(row.title.split()) + row.note, *scores, *format_costs(row), mae, table.verdict(row)])
+        lines.append(
+            [" ".join(row.title.split()) + row.note, *scores, *format_costs(row), difference, table.verdict(row)]
+        )
     return lines if table.bases else [line[: len(header)] for line in lines]

@@ -8,6 +8,7 @@ from sentifuse.errors import SentifuseError
 
 PARAMS_FILE = "params.yaml"
 HASHES_FILE = "hashes.json"
+FOLD_PREFIX = "fold-"
 OUTPUTS = ("manifests", "cache", "plans", "runs", "ablations", "reports")  # the folders that the stages write
 
 
@@ -106,7 +107,8 @@ class Workspace:
         return self.root / "ablations"
 
     def request(self, feature: str) -> Path:
-        return self.requests / f"{feature}.json"
+        """A fold's store has no request of its own: its feature's changes whenever it would."""
+        return self.requests / f"{feature_of(feature)}.json"
 
     def cache(self, feature: str) -> Path:
         return self.caches / feature
@@ -124,3 +126,12 @@ class Workspace:
         """Resolve a path from params.yaml. An experiment's copy lacks what git ignores, so that comes from `home`."""
         own = self.root / Path(path).expanduser()
         return own if own.exists() else self.home / Path(path).expanduser()
+
+
+def fold_store(feature: str, number: int) -> str:
+    """The name of an adapted feature's store for one fold, counted from 0. It lies within the feature's own."""
+    return f"{feature}/{FOLD_PREFIX}{number + 1}"
+
+
+def feature_of(store: str) -> str:
+    return store.partition("/")[0]

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import weakref
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -15,15 +16,16 @@ from sentifuse.cache.memory import MemoryStore
 from sentifuse.cache.shards import Views
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.fusion.evaluation.predictions import Prediction
+from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.training.inputs import RunData
-from sentifuse.fusion.training.trainer import default_device, predict
+from sentifuse.fusion.training.trainer import default_device
 from sentifuse.manifests.columns import chosen_names
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.formats.reader import OTHER_FORMATS, RECORDING
-from sentifuse.manifests.formats.tables import TABLE_SUFFIXES
+from sentifuse.manifests.formats.tables import TABLE_SUFFIXES, column_name
 from sentifuse.manifests.labels import LabelTable, clean_text, read_label_table
 from sentifuse.manifests.media import MediaFolder
+from sentifuse.manifests.ratings import kind_of
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.extraction import CRASHED
 from sentifuse.pipeline.settings import WHISPER
@@ -38,26 +40,12 @@ from sentifuse.workspace.features.requests import make_request, without_rows
 from sentifuse.workspace.paths import HASHES_FILE
 from sentifuse.workspace.runs.bundle import ModelBundle
 from sentifuse.workspace.runs.folder import RunFolder
+from sentifuse.workspace.runs.predicted import Predicted
 
 ROWS_FOR_A_CLUSTER = 100  # of one feature. Fewer are encoded sooner than a cluster starts
 ROWS_AT_ONCE = 5000  # whose features are held in memory together
 
 PathLike = Path | str
-
-
-@dataclass(frozen=True)
-class Predicted:
-    id: str
-    prediction: float  # the mean over the run's seeds
-    seeds: list[float]
-    label: float | None
-    split: str
-    text: str
-    transcribed: bool
-    missing: dict[str, str]  # feature -> why it was masked
-
-    def by_seed(self) -> Iterator[Prediction]:
-        return (Prediction(self.id, self.split, str(n), self.label, value) for n, value in enumerate(self.seeds))
 
 
 @dataclass
@@ -84,6 +72,7 @@ class Predictor:
         self.run = ModelBundle(Path(run), {name: Path(path) for name, path in (encoders or {}).items()})
         self.whisper, self.language, self.cluster = whisper, language, cluster
         self._device, self._load_extractor = default_device(), cache(lambda settings: settings.load())
+        self.targets = self.run.model.objective.targets
         self._heads = [head.to(self._device) for head in self.run.model.heads]
         self._memos = Path(tempfile.mkdtemp())  # so that a clip, or a model's folder, is read once
         self._describe = partial(describe_files, self._memos)
@@ -111,6 +100,7 @@ class Predictor:
         inputs.tables = tables or {}
         for name in inputs.tables:
             lookup({n: f for n, f in self.run.features.items() if f.reads == "table"}, name, "The feature of a table")
+        self._check_speakers(inputs.manifest)
         transcribed = self._transcribe(inputs)
 
         contents = {name: self._contents(name, inputs) for name in self.run.features}
@@ -119,15 +109,26 @@ class Predictor:
         for part in _in_parts(inputs.manifest):
             stores = {name: self._rows(name, part, contents[name], cached[name]) for name in self.run.features}
             data = RunData(part, stores, self.run.model.settings, self._device, self.run.model.scalings)
-            values = np.stack([predict(head, data, np.arange(len(part))) for head in self._heads], axis=1)
-            for u, seeds in zip(part, values.tolist(), strict=True):
+            rows = defaultdict(list)
+            for seed, head in enumerate(self._heads):
+                for row in predict_rows(head, data, np.arange(len(part)), seed):
+                    rows[row.id].append(row)
+            for u in part:
                 missing = {name: s.index.missing[u.id] for name, s in stores.items() if u.id in s.index.missing}
-                mean = sum(seeds) / len(seeds)
-                results[u.id] = Predicted(u.id, mean, seeds, u.label, u.split, u.text, u.id in transcribed, missing)
+                results[u.id] = Predicted.of(u, rows[u.id], self.targets, u.id in transcribed, missing)
         if all(len(result.missing) == len(self.run.features) for result in results.values()):
             reasons = "; ".join(f"{name}: {reason}" for name, reason in results[order[0]].missing.items())
             raise SentifuseError(f"There is nothing here that this run reads. {reasons}.")
         return [results[id_] for id_ in order]
+
+    def _check_speakers(self, manifest: Manifest) -> None:
+        turns = Counter(u.dialogue for u in manifest)
+        unknown = next((u.id for u in manifest if not u.speaker and turns[u.dialogue] > 1), None)
+        if unknown and self.run.model.settings.speakers != "all":
+            raise SentifuseError(
+                f"This run tells the speaker's turns from the others', and {unknown} has no speaker. "
+                "Fill that column in, or name it with --column speaker=NAME."
+            )
 
     def _single(self, path: Path | None, text: str) -> _Inputs:
         if path and not path.is_file():
@@ -135,7 +136,9 @@ class Predictor:
         if not path and not text:
             raise SentifuseError("There is nothing to predict. Name a clip or a table, or give plain text with --text.")
         alone = Utterance(path.stem if path else "text", "1", "test", text=text, media=path.name if path else "")
-        manifest = with_channel_and_side(Manifest([alone]), self.run.dataset.channel, self.run.dataset.side)
+        manifest = with_channel_and_side(
+            Manifest([alone], targets=self.targets), self.run.dataset.channel, self.run.dataset.side
+        )
         recordings = find_recordings(MediaFolder(path.parent), manifest.utterances, self._describe) if path else {}
         return _Inputs(manifest, recordings, {}, {})
 
@@ -144,14 +147,19 @@ class Predictor:
         table = read_label_table([path], dataset.columns | columns)
         usable = (r for r in dataset.columns if set(chosen_names(table, dataset.columns, r)) <= set(table.header))
         columns = {role: dataset.columns[role] for role in usable} | columns
-        rows = LabelTable(table, columns).utterances
-        corpus, is_own = None, False
+        labels, corpus, is_own = LabelTable(table, columns), None, False
+        rows = self._labelled(labels)
         if self.run.workspace and self.run.workspace.find(dataset.labels).exists():
             corpus = Corpus(self.run.workspace, dataset, to_train=False)
             is_own = path.samefile(self.run.workspace.find(dataset.labels))
+            if is_own and columns == dataset.columns:  # some of its labels may lie in a second table
+                own = {u.id: u for u in corpus.manifest}
+                rows = [self._relabelled(u, own[u.id], corpus.manifest) for u in rows if u.id in own]
             rows = self._with_own_splits([u for u in rows if not (is_own and corpus.withdrawals.covers(u))], corpus)
         manifest = with_channel_and_side(
-            Manifest(replace(u, split=u.split or "test") for u in rows), dataset.channel, dataset.side
+            Manifest((replace(u, split=u.split or "test") for u in rows), targets=self.targets),
+            dataset.channel,
+            dataset.side,
         )
         # Another corpus may have the same ids, sentences and even labels. Only this table gets the workspace's clips.
         if not (is_own and columns == dataset.columns and self._is_own_media(media)):
@@ -162,19 +170,38 @@ class Predictor:
             raise SentifuseError(f"{folder.nothing_found(manifest)} Or name another folder of clips.")
         return _Inputs(manifest, clips, {}, columns, corpus), [u.id for u in rows]
 
+    def _labelled(self, labels: LabelTable) -> list[Utterance]:
+        """The table's utterances in its order, with the labels of those of the run's targets whose columns it has."""
+        header, present = set(labels.table.header), []
+        for target in (target.for_other_corpus() for target in self.targets):
+            own = labels.columns.get("label") if len(self.targets) == 1 else None
+            if target.columns and set(map(column_name, target.columns)) <= header:
+                present.append(target)
+            elif own and (not target.columns or kind_of(labels.table, own) is type(target)):
+                present.append(replace(target, columns=()))
+        rows = labels.read_targets(present).utterances if present else labels.utterances
+        source = Manifest([], targets=present or self.targets)
+        return list({u.id: self._relabelled(u, u, source) for u in rows}.values())
+
+    def _relabelled(self, utterance: Utterance, labelled: Utterance, source: Manifest) -> Utterance:
+        """Give an utterance the labels of another for the run's targets, which `source` may have in another order."""
+        first, *others = (source.label_of(labelled, target.name) for target in self.targets)
+        pairs = zip(self.targets[1:], others, strict=True)
+        return replace(utterance, label=first, other_labels={t.name: label for t, label in pairs if label is not None})
+
     def _is_own_media(self, media: PathLike | None) -> bool:
         workspace, own = self.run.workspace, self.run.dataset.media
         return not media or bool(workspace and own and Path(media).resolve() == locate_media(workspace, own).resolve())
 
     def _with_own_splits(self, rows: Sequence[Utterance], corpus: Corpus) -> list[Utterance]:
         """Give the rows of the run's own corpus their drawn splits, which decide their context and their scores."""
-        own = {u.id: u for u in corpus.manifest}
+        own = {u.id: self._relabelled(u, u, corpus.manifest) for u in corpus.manifest}
         same = {
             u.id for u in rows if u.id in own and _is_same(u, own[u.id]) and u.split in ("", "train", own[u.id].split)
         }
         if (recorded := (folder := RunFolder(self.run.folder.parent)).predictions()) is not None:
             held_out = {(row.id, row.split) for row in recorded}
-            for u in (own[u.id] for u in rows if u.id in same and u.label is not None):
+            for u in (own[u.id] for u in rows if u.id in same and u.is_labelled):
                 if u.split != "train" and (u.id, u.split) not in held_out:
                     raise SentifuseError(
                         f"{u.id} is a {u.split} row now, but was none when {folder.path.name} was trained, so its "
@@ -189,7 +216,7 @@ class Predictor:
         clips = {u.id: found[u.id].audio.clip for u in inputs.manifest if not u.text and u.id in found}
         batches = transcribe_clips({} if inputs.corpus else clips, self.whisper, self.language)
         texts = {id_: clean_text(text) for batch in batches for id_, text in batch.items() if isinstance(text, str)}
-        inputs.manifest = Manifest(replace(u, text=texts.get(u.id, u.text)) for u in inputs.manifest)
+        inputs.manifest = inputs.manifest.changed(replace(u, text=texts.get(u.id, u.text)) for u in inputs.manifest)
         return set(texts)
 
     def _cached_store(self, name: str) -> Store | None:
@@ -226,7 +253,7 @@ class Predictor:
     def _contents(self, name: str, inputs: _Inputs) -> Contents:
         settings, contents = self.run.features[name], {}
         if settings.reads == "text":
-            return text_contents(inputs.manifest)
+            return text_contents(inputs.manifest, settings)
         if name in inputs.tables:
             return self._table_contents(name, Path(inputs.tables[name]), inputs)
         if inputs.corpus and self.run.params and (own := self.run.params.features.get(name)):
@@ -254,10 +281,10 @@ def _in_parts(manifest: Manifest) -> Iterator[Manifest]:
     part: list[Utterance] = []
     for _, turns in groupby(manifest, key=lambda u: u.dialogue):
         if len(part) >= ROWS_AT_ONCE:
-            yield Manifest(part)
+            yield manifest.changed(part)
             part = []
         part += turns
-    yield Manifest(part)
+    yield manifest.changed(part)
 
 
 def _is_same(row: Utterance, own: Utterance) -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 from sentifuse.cache.index import Index
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, read_json, write_file
-from sentifuse.fusion.evaluation.folds import assign_folds
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.machine import SCHEDULER_VARIABLE
+from sentifuse.manifests.folds import assign_folds
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors.custom import CustomSettings
 from sentifuse.pipeline.settings import EncoderSettings
@@ -30,6 +30,8 @@ def check_before_extraction(
     for place, run in params.runs_and_variants.items():
         with _naming(place):
             assign_folds(manifest, run.folds, run.group)
+            if run.speakers != "all" and (unknown := next((u.id for u in manifest if not u.speaker), None)):
+                raise SentifuseError(f"`speakers: {run.speakers}` needs a speaker for {unknown}. Fill that column in.")
             if isinstance(head := run.model, CustomHeadSettings):
                 version = str(revisions.head_version(head))
                 _check_plugin(workspace, "head", head.code, head.options, version, workspace.versions)

@@ -61,7 +61,10 @@ def _write_manifests(workspace: Workspace) -> set[Path]:
 
     params = read_params(workspace.params)
     corpus, revisions = Corpus(workspace, params.dataset), Revisions(workspace)
-    requests = {name: corpus_request(corpus, revisions.pin(f)).index for name, f in params.features.items()}
+    requests = {
+        name: corpus_request(corpus.by_store(name, feature)[name], revisions.pin(feature)).index
+        for name, feature in params.features.items()
+    }
     check_before_extraction(params, corpus.manifest, revisions, requests)
     # The installed code is not in the workspace, so this is how DVC learns that a head has changed.
     versions: dict[str, list[int | str]] = {"trainer": [TRAINER_VERSION]}
@@ -79,7 +82,7 @@ def _write_manifests(workspace: Workspace) -> set[Path]:
     # All else that the report shows, and DVC would miss: it compares params without their order, and no `about`.
     # Git ignores this, since it would conflict in every merge.
     shown = [
-        repr((list(params.features), params.runs, params.ablations, params.dataset.latex_names)),
+        repr((list(params.features), params.runs, params.ablations, params.dataset)),
         [u.text for u in corpus.manifest],
         *corpus.labels.describe_columns(),
     ]

@@ -9,8 +9,9 @@ import torch
 
 from sentifuse.cache.store import Store
 from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.saving import load_model, save_model
-from sentifuse.fusion.training.trainer import TrainedSeed, predict
+from sentifuse.fusion.training.trainer import TrainedSeed
 from sentifuse.manifests.utterances import Manifest, Utterance
 from tests.fusion.corpus import CPU
 
@@ -33,7 +34,7 @@ def test_a_model_predicts_what_it_did(head):
     model = load_model(FOLDER / head)
     manifest = Manifest(Utterance(*id_.split("/"), "test") for id_ in ("a/1", "a/2", "a/3", "b/1"))
     data = RunData(manifest, {"x": Store(FOLDER / "store")}, model.settings, CPU, model.scalings)
-    assert predict(model.heads[0], data, np.arange(4)) == pytest.approx(PREDICTIONS[head], abs=1e-4)
+    assert predict_outputs(model.heads[0], data, np.arange(4))[:, 0] == pytest.approx(PREDICTIONS[head], abs=1e-4)
 
 
 @pytest.mark.parametrize("head", PREDICTIONS)

@@ -8,9 +8,17 @@ from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import Store
 from sentifuse.fusion.batch import Batch
+from sentifuse.targets.classes import Classes
+from sentifuse.targets.flags import Flags
+from sentifuse.targets.score import Score
 
 CPU = torch.device("cpu")
 WIDTHS = {"text": 7, "audio": 5, "face": 3}
+EVERY_KIND = (
+    Score(name="valence"),
+    Classes(name="emotion", classes=("anger", "joy", "neutral")),
+    Flags(name="acts", columns=("asks", "laughs")),
+)
 
 
 def make_store(folder, rows, view="mean", joined=None, settings=None):

@@ -5,6 +5,7 @@ import pytest
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.doubts import check_reading
 from sentifuse.manifests.labels import LabelTable, read_labels
+from sentifuse.targets.score import Score
 from sentifuse.workspace.commands.init import init_workspace
 from sentifuse.workspace.config.params import read_params
 from sentifuse.workspace.corpus.corpus import Corpus
@@ -160,5 +161,5 @@ def test_another_format_is_named_with_those_that_are_read(saved, name, called):
     ids=["raters", "one slip"],
 )
 def test_some_rows_may_share_a_whole_file(saved, text):
-    check_reading(LabelTable.read([saved(text)], {}), None)
+    check_reading(LabelTable.read([saved(text)], {}).read_targets([Score()]))
     assert len(read_labels(saved(text), split_seed=0)) == 12

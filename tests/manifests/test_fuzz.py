@@ -17,6 +17,7 @@ from sentifuse.manifests.formats.mmsa import MMSAPickle
 from sentifuse.manifests.labels import LabelTable
 from sentifuse.manifests.media import MediaFolder
 from sentifuse.manifests.utterances import Manifest, Utterance
+from sentifuse.targets.score import Score
 
 TRIES = int(os.environ.get("SENTIFUSE_FUZZ", 400))
 PIECES = [
@@ -47,8 +48,8 @@ PART |= {"audio_lengths": [3, 2], "raw_text": [np.str_(""), "b"]}
 
 
 def read_label_table(path):
-    labels = LabelTable.read([path], {}).check_labels()
-    check_reading(labels, None)
+    labels = LabelTable.read([path], {}).read_targets([Score()])
+    check_reading(labels)
     MediaFolder(path.parent).find_all(labels.manifest(0, ["dialogue", "clip", "text"]))
     assert list(labels.describe_columns())
     if path.suffix == ".csv" and "text" in labels.roles:  # filling one cell in changes no other

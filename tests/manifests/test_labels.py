@@ -15,6 +15,7 @@ from sentifuse.manifests import labels
 from sentifuse.manifests.casing import normalise_case
 from sentifuse.manifests.labels import LabelTable, read_label_table
 from sentifuse.manifests.utterances import Utterance
+from sentifuse.targets.score import Score
 
 read_labels = partial(labels.read_labels, split_seed=0)
 
@@ -154,7 +155,7 @@ def test_a_cell_that_is_merged_downwards_counts_for_each_of_its_rows(tmp_path):
 
 def test_a_bad_workbook_or_json_line_is_named(tmp_path, saved):
     with pytest.raises(SentifuseError, match=r"a\.xlsx, sheet 'data', line 2: 'high'"):
-        read_labels(workbook(tmp_path / "a.xlsx", data=[["text", "label"], ["Hi", "high"]]))
+        read_labels(workbook(tmp_path / "a.xlsx", data=[["text", "label"], ["Hi", "high"], ["Bye", 1]]))
     with pytest.raises(SentifuseError, match="can't be read as a workbook"):
         read_labels(saved(CLEAN, "b.xlsx"))
     with pytest.raises(SentifuseError, match="line 2: this is no JSON object"):
@@ -176,7 +177,7 @@ def test_labels_may_be_words_and_a_range_is_held_to(saved):
     path = saved("text,sentiment\na,Negative\nb,neutral\nc,POSITIVE\nd,\n")
     assert [u.label for u in read_labels(path)] == [-1, 0, 1, None]
     with pytest.raises(SentifuseError, match="line 2: the label -1 is outside 0 to 1"):
-        LabelTable(read_label_table([path], {}), {}).check_labels((0, 1))
+        LabelTable(read_label_table([path], {}), {}).read_targets([Score(range=(0, 1))])
 
 
 @pytest.mark.parametrize("start", ["62.5", '"62,5"', "1:02.5", "01:02.50", '"00:01:02,500"', "0:1:2.5"])

@@ -6,7 +6,9 @@ import torch
 
 from sentifuse.pipeline import lora
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
-from sentifuse.pipeline.lora import LoraTrainer, adapt
+from sentifuse.pipeline.lora import Labels, LoraTrainer, adapt
+from sentifuse.targets.classes import Classes
+from sentifuse.targets.objective import Objective
 
 # These labels go by two words together, which no linear head on a frozen encoder gets right.
 RNG = np.random.default_rng(0)
@@ -14,7 +16,9 @@ PAIRS = [(film, good) for film in (0, 1) for good in (0, 1)] * 12
 TEXTS = [
     f"{['it', 'film'][film]} {['bad', 'good'][good]} {' '.join(RNG.choice(list('abc'), 3))}" for film, good in PAIRS
 ]
-LABELS = [1.0 if film == good else -1.0 for film, good in PAIRS]
+LABELS = Labels(np.float32([[1 if film == good else -1] for film, good in PAIRS]))
+NAMED = Classes(classes=("other", "same"))
+CLASSES = Labels(NAMED.encode([NAMED.classes[film == good] for film, good in PAIRS]), Objective((NAMED,)))
 
 
 @pytest.fixture
@@ -23,17 +27,18 @@ def settings(tiny_bert):
     return TextSettings(model=tiny_bert, layers=(2,), precision="exact", adapt=plan)
 
 
-def test_tuning_learns_and_the_merged_encoder_gives_the_tuned_vectors(tmp_path):
+@pytest.mark.parametrize("labels", [LABELS, CLASSES], ids=["a score", "classes"])
+def test_tuning_learns_and_the_merged_encoder_gives_the_tuned_vectors(tmp_path, labels):
     plan = Adaptation(depth=2, epochs=20, lr=0.003)
     model = {"model": "sentence-transformers/all-MiniLM-L6-v2", "prompt": "{text} <mask>", "precision": "exact"}
     settings = TextSettings(layers=(2, 3), pooling=("mask", "mean"), adapt=plan, **model)
-    adapt(settings, TEXTS, LABELS, tmp_path / "adapter", lambda *_: None)
-    untuned = LoraTrainer(settings, TEXTS, LABELS)
+    adapt(settings, TEXTS, labels, tmp_path / "adapter", lambda *_: None)
+    untuned = LoraTrainer(settings, TEXTS, labels)
 
     def error(settings):
         rows = [np.hstack([views["mask"], views["mean"]]) for views in settings.load().encode(TEXTS)]
-        predictions = (torch.from_numpy(np.vstack(rows)) - untuned.mean) / untuned.std @ untuned.head
-        return (predictions - untuned.targets).abs().mean()
+        outputs = (torch.from_numpy(np.vstack(rows)) - untuned.mean) / untuned.std @ torch.stack(untuned.head, dim=1)
+        return labels.objective.error(outputs + untuned.bias, untuned.targets).mean()
 
     assert error(replace(settings, adapter_file=str(tmp_path / "adapter"))) < 0.6 * error(settings)
 

@@ -24,7 +24,7 @@ from sentifuse.pipeline.extractors.face import FaceSettings
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.table import TableSettings
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
-from sentifuse.pipeline.lora import adapt
+from sentifuse.pipeline.lora import Labels, adapt
 from sentifuse.pipeline.media.decoding import media_info
 from sentifuse.pipeline.settings import EncoderSettings
 from sentifuse.pipeline.tasks import Job, run_jobs
@@ -86,7 +86,7 @@ def stored(name, folder, clips):
         settings = replace(settings, precision="exact")
     if settings.reads == "text":
         manifest = Manifest(Utterance("a", str(n), "train", text=text) for n, text in enumerate(TEXTS))
-        contents = text_contents(manifest)
+        contents = text_contents(manifest, settings)
     elif settings.reads == "table":
         manifest, contents = Manifest([Utterance("a", "0", "train")]), {"a/0": Content("", [[1, 2], [np.nan, 5]])}
     else:
@@ -103,7 +103,7 @@ def stored(name, folder, clips):
     if isinstance(settings, EncoderSettings):
         settings = replace(settings, model=str(folder / settings.model))
     if name == "adapted":
-        adapt(settings, TEXTS, [2.0, -2.0, -1.0], folder / "adapter", lambda *_: None)
+        adapt(settings, TEXTS, Labels(np.float32([[2], [-2], [-1]])), folder / "adapter", lambda *_: None)
         settings = replace(settings, adapter_file=str(folder / "adapter"))
     outcome = run_jobs(settings.load(), [Job(key, turns, 1) for key, turns in request.turns.items()])
     return outcome.unreadable | {key: summary(views) for key, views in outcome.rows.items()}

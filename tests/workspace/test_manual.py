@@ -64,10 +64,13 @@ def test_the_manual_from_the_first_run_on(tmp_path, tiny_bert, monkeypatch):
     study.forks = True
     follow(study, f"sentifuse predict{later}", ablations)
     assert "no router" in (study.root / "reports/index.html").read_text()
-    pages = ("benchmarks", "data", "predict", "mmsa", "tuning")
+    pages = ("benchmarks", "data", "predict", "mmsa", "tuning", "targets")
     said = follow(study, *(script for page in pages for script in blocks(f"docs/{page}.md", "sh")))
     assert all(part in said for part in ("0 transcribed, 20 kept", "5 labelled test rows: MAE", "The best: "))
-    assert all((tmp_path / made).exists() for made in ("mosi/dvc.yaml", "from-pickle/dvc.yaml", "features.pkl"))
+    assert all(
+        (tmp_path / made).exists()
+        for made in ("mosi/dvc.yaml", "emotions/dvc.yaml", "from-pickle/dvc.yaml", "features.pkl")
+    )
 
     monkeypatch.chdir(study.root)
     exec(*blocks("docs/predict.md", "python"), names := {})

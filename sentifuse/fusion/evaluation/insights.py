@@ -1,7 +1,8 @@
 """What goes on inside a trained run, and what it costs, for the report."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,11 +13,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from sentifuse.cache.shards import Array
-from sentifuse.fusion.evaluation.metrics import score
 from sentifuse.fusion.evaluation.predictions import MeanStd
 from sentifuse.fusion.training.inputs import Positions, RunData, evenly_spaced
 from sentifuse.fusion.training.seeds import for_each_seed
-from sentifuse.numerics.ridge import fit_ridge
+from sentifuse.targets.score_metrics import score
 
 MOST_ROWS = 1500  # of a split, evenly spaced: enough for a figure or a probe
 TIMED_ROWS, TIMINGS = 64, 7
@@ -25,27 +25,29 @@ TIMED_ROWS, TIMINGS = 64, 7
 class Insights(NamedTuple):
     """What the heads of a run offer in their `Output`, on the labelled rows of one split."""
 
-    # `labels` is (rows,). `fused` is the first seed's, since the seeds' spaces differ. The rest are (seeds, rows, ...).
+    # `labels` is (rows,), of the first target. `fused` is the first seed's, since the seeds' spaces differ.
+    # The rest are (seeds, rows, ...).
     arrays: dict[str, Array]
     probes: dict[str, MeanStd]  # the correlation with the label of a ridge probe that was fitted on the training split
 
 
 def gather_insights(heads: Sequence[nn.Module], data: RunData, split: str) -> Insights:
     rows = {name: evenly_spaced(own, MOST_ROWS) for name, own in data.labelled.items()}
-    labels = data.labels[rows[split]]
+    first, columns = data.objective.parts[0]
+    labels = data.labels[rows[split], columns]
 
     def of_seed(seed: int) -> tuple[dict[str, Array], dict[str, float]]:
         insights, vectors = _explain(heads[seed], data, rows[split])
-        probed = _probe(heads[seed], data, rows["train"], rows["valid"], vectors) if vectors else {}
-        correlations = {name: score(labels, values.cpu(), "plain")["corr"] for name, values in probed.items()}
+        correlations = _probe(heads[seed], data, rows, split, vectors) if vectors else {}
         return {name: values.cpu().numpy() for name, values in insights.items()}, correlations
 
     insights, probes = zip(*for_each_seed(of_seed, len(heads), data), strict=True)
-    arrays = {
-        n: first if n == "fused" else np.stack([seed[n] for seed in insights]) for n, first in insights[0].items()
-    }
+    arrays = {n: own if n == "fused" else np.stack([seed[n] for seed in insights]) for n, own in insights[0].items()}
     return Insights(
-        {name: np.ascontiguousarray(values, np.float32) for name, values in (arrays | {"labels": labels}).items()},
+        {
+            name: np.ascontiguousarray(values, np.float32)
+            for name, values in (arrays | {"labels": np.nan_to_num(first.colours(labels))}).items()
+        },
         {name: MeanStd.of([seed[name] for seed in probes]) for name in probes[0]},
     )
 
@@ -79,15 +81,17 @@ def _explain(head: nn.Module, data: RunData, rows: Positions) -> tuple[dict[str,
 
 
 def _probe(
-    head: nn.Module, data: RunData, train: Positions, valid: Positions, unseen: dict[str, Tensor]
-) -> dict[str, Tensor]:
-    """Predict the label from each of the `unseen` vectors, by ridge regression on the training rows' vectors."""
+    head: nn.Module, data: RunData, rows: Mapping[str, Positions], split: str, unseen: dict[str, Tensor]
+) -> dict[str, float]:
+    """Fit the first target linearly on each vector, and give the correlation with the label on the `unseen` ones."""
+    target, own = data.objective.parts[0]
+    targets = data.targets.reshape(len(data.targets), -1)[:, own]
+    train, valid = (evenly_spaced(data.known(data.labelled[name], own), MOST_ROWS) for name in ("train", "valid"))
     (_, train_x), (_, valid_x) = _explain(head, data, train), _explain(head, data, valid)
-    predictions = {}
+    truth, correlations = data.labels[rows[split], own], {}
     for name, x in train_x.items():
         std = x.std(dim=0, correction=0) + 1e-6
-        weights, intercept = fit_ridge(
-            x / std, data.targets[train], valid_x[name] / std, lambda values: (values - data.targets[valid]).abs()
-        )
-        predictions[name] = unseen[name] / std @ weights + intercept
-    return predictions
+        weights, bias = target.fit_linear((x / std, targets[train]), (valid_x[name] / std, targets[valid]), "l1", False)
+        values, known = (unseen[name] / std @ weights.T + bias).cpu().numpy(), ~np.isnan(truth)
+        correlations[name] = score(truth[known], values[known], "plain")["corr"] if known.any() else math.nan
+    return correlations

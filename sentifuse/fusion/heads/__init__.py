@@ -13,6 +13,7 @@ HEADS = Registry[HeadSettings](
     gcmn="gcmn.settings:GCMNSettings",
     mcaf="mcaf.settings:MCAFSettings",
     ridge="baselines.settings:RidgeSettings",
+    decision="baselines.settings:DecisionSettings",
     late="baselines.settings:LateSettings",
     tfn="baselines.settings:TFNSettings",
     lmf="baselines.settings:LMFSettings",

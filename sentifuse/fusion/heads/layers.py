@@ -9,9 +9,9 @@ from sentifuse.fusion.batch import Batch, context_and_main
 from sentifuse.fusion.heads.settings import NetworkSettings
 
 
-def regressor(inputs: int, hidden: int, dropout: float) -> nn.Module:
-    """A two-layer network from (B, inputs) to (B,)."""
-    return nn.Sequential(nn.Dropout(dropout), nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, 1), nn.Flatten(0))
+def output_network(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Module:
+    """A two-layer network from (B, inputs) to (B, outputs)."""
+    return nn.Sequential(nn.Dropout(dropout), nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
 
 
 class StreamNetworks(nn.ModuleDict):

@@ -1,8 +1,10 @@
 """The settings that heads share. Each head subclasses one of these."""
 
+import inspect
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sentifuse.errors import require
@@ -19,15 +21,15 @@ class HeadSettings:
     """The fields are what params.yaml may set under `model`. The class variables describe the head to the trainer."""
 
     name: ClassVar[str]  # its key in HEADS
-    implementation: ClassVar[str]  # `module:Class` of the network, which is built as `Class(widths, settings)`
+    implementation: ClassVar[str]  # `module:Class` of the network, built as `Class(widths, settings, outputs)`
     version: ClassVar[int] = 1  # raise it when the same settings give other numbers
     axis: ClassVar[Axis] = "turns"
-    closed_form: ClassVar[bool] = False  # the trainer calls the network's `solve(train, valid)` instead of training it
+    closed_form: ClassVar[bool] = False  # the trainer calls the network's `solve` instead of training it
     cuda_graph_safe: ClassVar[bool] = False  # a training step never reads a tensor's value on the host
 
-    def build(self, widths: Mapping[str, int]) -> "nn.Module":
-        """Make the network for streams of these widths."""
-        head: nn.Module = pkgutil.resolve_name(self.implementation)(widths, self)
+    def build(self, widths: Mapping[str, int], outputs: int = 1) -> "nn.Module":
+        """Make the network for streams of these widths, with this many outputs."""
+        head: nn.Module = pkgutil.resolve_name(self.implementation)(widths, self, outputs)
         return head
 
     def check_steps(self, steps: int) -> None:
@@ -72,6 +74,15 @@ class CustomHeadSettings(HeadSettings):
     axis: Axis = "turns"  # type: ignore[misc]
     options: dict[str, Any] = field(default_factory=dict)
 
-    def build(self, widths: Mapping[str, int]) -> "nn.Module":
-        head: nn.Module = Plugin(self.code).load()(dict(widths), **self.options)
+    def build(self, widths: Mapping[str, int], outputs: int = 1) -> "nn.Module":
+        """A class that takes `outputs` is given it. Any other has one output, so several of it are used for more."""
+        from sentifuse.fusion.heads.copies import OneCopyPerOutput  # here, since it needs torch
+
+        make = partial(Plugin(self.code).load(), dict(widths), **self.options)
+        asked = None if "outputs" in self.options else inspect.signature(make).parameters.get("outputs")
+        head: nn.Module
+        if asked and (outputs > 1 or asked.default is asked.empty or asked.default == 1):
+            head = make(outputs=outputs)
+        else:
+            head = make() if outputs == 1 else OneCopyPerOutput([make() for _ in range(outputs)])
         return head

@@ -12,7 +12,7 @@ from sentifuse.fusion.training.losses import Losses
 
 def tensors_of(batch: Batch) -> list[Tensor]:
     assert batch.targets is not None
-    return [*batch.streams.values(), *batch.masks.values(), batch.targets]
+    return [*batch.streams.values(), *batch.masks.values(), batch.targets, *batch.stream_targets.values()]
 
 
 class CudaGraphStep:

@@ -6,6 +6,7 @@ They are kept on the device. Sequences that are too large for that stay on disk,
 import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,8 +22,11 @@ from sentifuse.fusion.settings import STREAMS, FeatureView, Perturbation, RunSet
 from sentifuse.fusion.training import time_axis
 from sentifuse.fusion.training.scaling import Scaling
 from sentifuse.fusion.training.time_axis import TimeAxis
+from sentifuse.fusion.training.turns import Turns
 from sentifuse.manifests.utterances import SPLITS, Manifest
 from sentifuse.numerics.pooling import mean_of_steps
+from sentifuse.targets.base import PART
+from sentifuse.targets.objective import Objective
 
 SEQUENCE = "sequence"
 LABEL = "label"
@@ -60,23 +64,32 @@ class RunData:
         self.manifest, self.device = manifest, device
         self._stores, self.run = stores, run
         self.ids = [utterance.id for utterance in manifest]
-        self.labels = np.array([np.nan if u.label is None else u.label for u in manifest], dtype=np.float32)
+        self.objective = Objective(tuple(map(manifest.target, run.targets)) or manifest.targets, run.loss)
+        self.labels = np.hstack([target.encode(manifest.labels(target.name)) for target in self.objective.targets])
         self.splits = {split: np.flatnonzero([u.split == split for u in manifest]) for split in SPLITS}
-        self.labelled = {split: rows[~np.isnan(self.labels[rows])] for split, rows in self.splits.items()}
-        self.scalings = dict(scalings or {LABEL: Scaling.of_labels(self.labels[self.labelled["train"]])})
-        label = self.scalings[LABEL]
-        self.targets = torch.from_numpy((self.labels - label.mean) / label.std).to(device)
+        self.labelled = {split: rows[~np.isnan(self.labels[rows]).all(axis=1)] for split, rows in self.splits.items()}
+        self.scalings = dict(scalings or {LABEL: self._label_scaling()})
+        self.targets = self._standardised(self.labels)
+        own_labels = {stream for target in self.objective.targets for stream in target.streams}
+        self._stream_targets: dict[str, Tensor] = {s: self._standardised(self._stream_labels(s)) for s in own_labels}
 
         self._views = {s: choose_views(run.streams[s], stores, run.model.axis) for s in STREAMS if s in run.streams}
         self._rows = {s: stores[s.feature].rows(s.view) for own in self._views.values() for s in own}
         # A trained run knows the width even of a feature that none of these rows has.
         self._widths = {s: len(scalings[str(s)].mean) if scalings else rows.width for s, rows in self._rows.items()}
-        self.widths: dict[str, int] = {name: sum(self._widths[s] for s in own) for name, own in self._views.items()}
+        self._stream_widths = {name: sum(self._widths[s] for s in own) for name, own in self._views.items()}
+        # With the speakers apart, a step's first half is for the others' turns, and its second half for the speaker's.
+        halves = 2 if run.speakers == "apart" else 1
+        self.widths: dict[str, int] = {name: halves * width for name, width in self._stream_widths.items()}
+        self._same_speaker: Tensor | None = None
         self._perturbation, self._noise = Perturbation(), torch.Generator()
         self._resident: dict[StreamName, tuple[Tensor, Tensor, Tensor]] = {}
-        if run.model.axis == "turns":
-            self._resident = {stream: self._to_device(self._turns(stream)) for stream in self._views}
-            self.lengths = np.full(len(manifest), next(iter(self._resident.values()))[1].shape[1])
+        self._turns = Turns(manifest, run) if run.model.axis == "turns" else None
+        if turns := self._turns:
+            self._resident = {stream: self._to_device(self._turns_of(stream, turns)) for stream in self._views}
+            self.lengths = turns.needed
+            if run.speakers == "apart":
+                self._same_speaker = torch.from_numpy(turns.same_speaker()).to(device)
             return
 
         training = [self.ids[row] for row in self.splits["train"]]
@@ -84,24 +97,38 @@ class RunData:
             self._fit(source, (rows[id_] for id_ in training if id_ in rows))
         self._step_counts = self._count_steps()
         self.lengths = np.max(list(self._step_counts.values()), axis=0)
-        size = sum(4 * self.widths[stream] * counts.sum() for stream, counts in self._step_counts.items())
+        size = sum(4 * self._stream_widths[stream] * counts.sum() for stream, counts in self._step_counts.items())
         if size <= (torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else MOST_CPU_BYTES):
             self._resident = {s: self._to_device(self._steps(s, np.arange(len(manifest)))) for s in self._views}
 
     def batch(self, rows: Positions, epoch: float | None = None) -> Batch:
         """A batch of these utterances. Passing `epoch` marks it as a training batch, which includes the targets."""
         on_device, length = torch.from_numpy(rows).to(self.device, non_blocking=True), int(self.lengths[rows].max())
+        steps = (
+            self._turns.steps(length)
+            if self._turns and self._turns.is_whole
+            else slice(None if self._turns else length)
+        )
         streams: dict[str, Tensor] = {}
         masks: dict[str, Tensor] = {}
         for name in self._views:
             values, index, mask = self._resident.get(name) or self._to_device(self._steps(name, rows))
             if self._resident:
-                index, mask = index[on_device, :length], mask[on_device, :length]
+                index, mask = index[on_device][:, steps], mask[on_device][:, steps]
             streams[name], masks[name] = self._perturb(name, torch.embedding(values, index), mask)
-        ids = [self.ids[row] for row in rows]
+        same = None if self._same_speaker is None else self._same_speaker[on_device][:, steps]
+        if same is not None:
+            streams = {name: torch.cat([x * ~same[..., None], x * same[..., None]], -1) for name, x in streams.items()}
+        batch = Batch(streams, masks, [self.ids[row] for row in rows], objective=self.objective, same_speaker=same)
         if epoch is None:
-            return Batch(streams, masks, ids)
-        return Batch(streams, masks, ids, self.targets[on_device], self.run.loss == "mse", epoch)
+            return batch
+        own = {stream: targets[on_device] for stream, targets in self._stream_targets.items()}
+        return replace(batch, targets=self.targets[on_device], stream_targets=own, epoch=epoch)
+
+    def known(self, rows: Positions, columns: slice) -> Positions:
+        """The rows that have the target with these columns."""
+        own: Positions = rows[~np.isnan(self.labels[rows, columns]).all(axis=1)]
+        return own
 
     def prediction_batches(self, rows: Positions) -> Iterator[tuple[Positions, Batch]]:
         """Yield batches of utterances with similar lengths, each with its indices into `rows`."""
@@ -116,6 +143,26 @@ class RunData:
         data = copy.copy(self)
         data._perturbation, data._noise = perturbation, torch.Generator().manual_seed(seed)
         return data
+
+    def _label_scaling(self) -> Scaling:
+        parts = []
+        for target, own in self.objective.parts:
+            for split in ("train", "valid"):
+                if not len(self.known(self.splits[split], own)):
+                    raise SentifuseError(
+                        f"No {split} row has a value of the target '{target.name}'. Add some, or ask for fewer folds."
+                    )
+            parts.append(target.scaling(self.labels[self.known(self.splits["train"], own), own]))
+        return Scaling(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _standardised(self, labels: Array) -> Tensor:
+        scaling = self.scalings[LABEL]
+        return torch.from_numpy((labels - scaling.mean) / scaling.std).squeeze(1).to(self.device)
+
+    def _stream_labels(self, stream: str) -> Array:
+        """A stream's own labels. Where it has none, the target's stand in."""
+        own = np.hstack([t.encode(self.manifest.labels(f"{t.name}{PART}{stream}")) for t in self.objective.targets])
+        return np.where(np.isnan(own), self.labels, own)
 
     def _perturb(self, stream: StreamName, values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         if stream in self._perturbation.drop:
@@ -144,29 +191,26 @@ class RunData:
             for block in np.array_split(part, 1 + len(part) // 4096):
                 block[:] = scaling.apply(block)
 
-    def _turns(self, stream: StreamName) -> TimeAxis:
-        run, count, window = self.run, len(self.manifest), self.run.window.get(stream, 0)
-        slots = 1 + (max(run.window.values(), default=0) if run.context == "turns" else 1)
-        adapted = any(self._rows[source].recipe.saw_training_labels for source in self._views[stream])
-        if run.context == "turns" or not window:
-            layout = time_axis.with_turns(self.manifest, self.widths[stream], window, max(slots, 2), adapted)
-            self._vectors(stream, layout.values[:count])
-            return layout
-        layout = time_axis.with_context(count, self.widths[stream])
-        own, context = layout.values[:count], layout.values[count:-1]
-        self._vectors(stream, own)
-        if run.joined_turns(stream):
-            self._vectors(stream, context, joined=window)
-            if original := self.manifest.original:  # the turns were joined by its splits, and a fold may hide some
-                for position in range(count):
-                    if not set(original.context(position, window)) <= set(self.manifest.context(position, window)):
-                        context[position] = np.nan
-            return layout
-        turns_of = self.manifest.random_context if run.context == "random" else self.manifest.context
-        for position in range(count):
-            if turns := turns_of(position, window, adapted):
-                context[position] = mean_of_steps(own[turns])
+    def _turns_of(self, stream: StreamName, turns: Turns) -> TimeAxis:
+        adapted, window = (
+            any(self._rows[s].recipe.saw_training_labels for s in self._views[stream]),
+            self.run.window.get(stream, 0),
+        )
+        layout, pooled = turns.layout(stream, self._stream_widths[stream], adapted)
+        self._vectors(stream, own := layout.values[: len(self.manifest)])
+        for step, values in pooled.items():
+            if step.span == "past" and self.run.joined_turns(stream):
+                self._joined_context(stream, values, window)
+            else:
+                turns.pool(step, window, adapted, own, values)
         return layout
+
+    def _joined_context(self, stream: StreamName, into: Array, window: int) -> None:
+        self._vectors(stream, into, joined=window)
+        if original := self.manifest.original:  # the turns were joined by its splits, and a fold may hide some
+            for position in range(len(into)):
+                if not set(original.context(position, window)) <= set(self.manifest.context(position, window)):
+                    into[position] = np.nan
 
     def _count_steps(self) -> dict[StreamName, Positions]:
         """Each stream's number of steps for each utterance.
@@ -187,7 +231,7 @@ class RunData:
     def _steps(self, stream: StreamName, positions: Positions) -> TimeAxis:
         """Put a stream's views side by side for these utterances, each resampled to the utterance's length."""
         counts = self._step_counts[stream][positions]
-        layout, column = time_axis.with_steps(counts, self.widths[stream], self.lengths[positions].max()), 0
+        layout, column = time_axis.with_steps(counts, self._stream_widths[stream], self.lengths[positions].max()), 0
         for source in self._views[stream]:
             rows, scaling = self._rows[source], self.scalings[str(source)]
             part = layout.values[:, column : (column := column + self._widths[source])]

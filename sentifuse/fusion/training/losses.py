@@ -4,11 +4,13 @@ import math
 from collections import defaultdict
 from typing import NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sentifuse.cache.shards import Array
 from sentifuse.errors import SentifuseError
-from sentifuse.fusion.batch import Batch, Output
+from sentifuse.fusion.batch import Batch, Output, has_shape
 
 TOTAL, PREDICTION = "train_loss", "prediction_loss"  # columns of the history. A head's own losses get OWN_PREFIX
 OWN_PREFIX = "loss_"
@@ -26,8 +28,9 @@ def compute_losses(output: Output, batch: Batch) -> Losses:
     """The prediction's loss, the head's own losses, and their sum. The head's output is checked first."""
     if not hasattr(output, "prediction"):
         raise SentifuseError(f"The head returned a {type(output).__name__}. Return sentifuse.Output(prediction).")
-    if output.prediction.shape != (len(batch.ids),):  # (B, 1) would broadcast against the targets, and train wrongly
-        raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it (B,).")
+    if not has_shape(output.prediction, len(batch.ids), width := batch.objective.width):  # it might broadcast
+        wanted = "(B,)" if width == 1 else f"(B, {width}), with a column for each of its `outputs`"
+        raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it {wanted}.")
     main, own = batch.error(output.prediction).mean(), {}
     for name, value in output.losses.items():
         if (loss := torch.as_tensor(value, device=main.device)).numel() != 1:
@@ -62,9 +65,9 @@ class LossLog:
                 means[name] += value * rows / all_rows
         return dict(means)
 
-    def check_validation(self, mae: float, epoch: int) -> None:
-        if not math.isfinite(mae):
-            self._stop(f"The head's prediction is {mae} for a validation row", epoch)
+    def check_validation(self, outputs: Array, epoch: int) -> None:
+        for value in outputs[~np.isfinite(outputs)][:1]:
+            self._stop(f"The head's prediction is {value} for a validation row", epoch)
 
     def _check(self, losses: dict[str, float], gradient_norm: float, epoch: int) -> None:
         """One bad value soon spoils every weight and loss, so it is the first bad step that shows the cause."""

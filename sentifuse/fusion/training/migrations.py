@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from sentifuse.targets import target_from_json
+from sentifuse.targets.base import Target
+from sentifuse.targets.score import Score
 
 Value = TypeVar("Value")
 
@@ -24,3 +28,12 @@ def with_current_names(tensors: Mapping[str, Value], format_version: int, *parts
             if part in parts:
                 tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
     return dict(tensors)
+
+
+def targets_of(description: Mapping[str, Any]) -> tuple[Target, ...]:
+    """The targets in a model.json. A model of format 1 lists none, and predicts one score."""
+    if "targets" in description:
+        return tuple(map(target_from_json, description["targets"]))
+    dataset = description.get("dataset") or {}
+    bounds = dataset.get("range")
+    return (Score(protocol=dataset.get("protocol", "mosi"), range=tuple(bounds) if bounds else None),)

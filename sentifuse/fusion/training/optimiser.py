@@ -13,7 +13,7 @@ from torch.optim.adamw import adamw  # the class would import torch's compiler, 
 
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.settings import RunSettings
-from sentifuse.fusion.training.linear_path import without_linear_path
+from sentifuse.fusion.training.linear_path import own_parameters
 
 MAX_GRADIENT_NORM = 1.0
 ALIGNMENT = 16  # numbers. Kernels are slower on a tensor that starts in between
@@ -71,13 +71,14 @@ class Optimiser:
         self.head, self.run = head, run
         self.groups: list[FlatParameters] = []
         self._weights = list(head.parameters())
-        self._frozen = dict(without_linear_path(head).named_parameters())
+        self._frozen = own_parameters(head)
         self._adopt_unfrozen()
 
     def _adopt_unfrozen(self) -> None:
         by_decay: dict[tuple[float, torch.dtype], list[Tensor]] = defaultdict(list)
-        for name in [name for name, weights in self._frozen.items() if weights.requires_grad]:
-            weights = self._frozen.pop(name)
+        unfrozen = [named for named in self._frozen if named[1].requires_grad]
+        self._frozen = [named for named in self._frozen if not named[1].requires_grad]
+        for name, weights in unfrozen:
             decay = self.run.input_decay if name.startswith("inputs.") else self.run.weight_decay
             by_decay[decay if weights.ndim > 1 else 0.0, weights.dtype].append(weights)
         self.groups += [FlatParameters(weights, decay) for (decay, _), weights in by_decay.items()]

@@ -35,7 +35,7 @@ class TrainingProgress:
     def fit_seeds(self, data: RunData) -> Iterator[TrainedSeed]:
         """Train the next round. The line is cleared before each seed is yielded, so the caller can print."""
         try:
-            for trained in fit_seeds(data, self.run, self._update):
+            for trained in fit_seeds(data, data.run, self._update):
                 self._line.clear()
                 yield trained
         finally:

@@ -16,10 +16,11 @@ from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.heads.settings import HeadSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
-from sentifuse.fusion.training.linear_path import build_head, without_linear_path
-from sentifuse.fusion.training.migrations import with_current_names
+from sentifuse.fusion.training.linear_path import build_head, own_parameters
+from sentifuse.fusion.training.migrations import targets_of, with_current_names
 from sentifuse.fusion.training.scaling import Scaling
 from sentifuse.fusion.training.trainer import TrainedSeed
+from sentifuse.targets.objective import Objective
 
 FORMAT_VERSION = 2
 DESCRIPTION_FILE = "model.json"
@@ -31,12 +32,13 @@ OUTER_MODULES = ("inputs.", "outputs.")
 class Model:
     settings: RunSettings
     scalings: dict[str, Scaling]
+    objective: Objective
     heads: list[nn.Module]  # one for each seed
     description: dict[str, Any]  # model.json
 
 
 def count_parameters(head: nn.Module) -> dict[str, int]:
-    own = without_linear_path(head).named_parameters()
+    own = own_parameters(head)
     return {
         "fusion": sum(weights.numel() for name, weights in own if not name.startswith(OUTER_MODULES)),
         "all": sum(weights.numel() for weights in head.parameters()),
@@ -64,6 +66,7 @@ def save_model(
         "head_version": settings.model.version,
         "settings": asdict(settings),
         "widths": data.widths,
+        "targets": [target.as_json() for target in data.objective.targets],
         "parameters": count_parameters(fits[0].head),
         "best_epochs": [fit.best_epoch for fit in fits],
         "recipes": {name: asdict(stores[name].index.recipe) for name in settings.features},
@@ -82,14 +85,20 @@ def load_model(folder: Path, head_settings: HeadSettings | None = None) -> Model
         )
     streams = {stream: tuple(sources) for stream, sources in given["streams"].items()}
     settings = RunSettings(
-        **given | {"model": head_settings or HEADS[description["head"]](**given["model"]), "streams": streams}
+        **given
+        | {
+            "model": head_settings or HEADS[description["head"]](**given["model"]),
+            "streams": streams,
+            "targets": tuple(given.get("targets", ())),
+        }
     )
     arrays = with_current_names(safetensors.numpy.load_file(folder / "scaling.safetensors"), version, "scaling")
     names = {name.rpartition("/")[0] for name in arrays}
-    heads = [build_head(settings, description["widths"]).eval() for _ in range(settings.seeds)]
+    objective = Objective(targets_of(description), settings.loss)
+    heads = [build_head(settings, description["widths"], objective).eval() for _ in range(settings.seeds)]
     parts = [description["head"], "linear path"] if settings.has_linear_path else [description["head"]]
     for seed, head in enumerate(heads):
         weights = safetensors.torch.load_file(folder / f"seed-{seed}.safetensors")
         head.load_state_dict(with_current_names(weights, version, *parts))
     scalings = {name: Scaling(arrays[f"{name}/mean"], arrays[f"{name}/std"]) for name in names}
-    return Model(settings, scalings, heads, description)
+    return Model(settings, scalings, objective, heads, description)

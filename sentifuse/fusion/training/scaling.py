@@ -33,12 +33,6 @@ class Scaling:
         std = np.sqrt(np.maximum(squares, 0) / np.maximum(count, 1))
         return cls(mean.astype(np.float32), np.where(std > 1e-6 * np.abs(mean), std, np.inf).astype(np.float32))
 
-    @classmethod
-    def of_labels(cls, labels: Array) -> "Scaling":
-        """Fit the labels' scaling. Labels on both sides of 0 stay centred on 0, and others on their mean."""
-        mean = 0.0 if labels.min() < 0 < labels.max() else labels.mean()
-        return cls(np.array([mean], dtype=np.float32), np.array([labels.std() or 1.0], dtype=np.float32))
-
     def apply(self, values: Array) -> Array:
         scaled: Array = values - self.mean
         scaled /= self.std

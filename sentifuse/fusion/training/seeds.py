@@ -21,8 +21,7 @@ from numpy.typing import NDArray
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
-from sentifuse.fusion.training.linear_path import solve_linear_path
-from sentifuse.fusion.training.trainer import TrainedSeed, fit
+from sentifuse.fusion.training.trainer import TrainedSeed, fit, solved_for
 from sentifuse.machine import worker_count
 
 Result = TypeVar("Result")
@@ -38,8 +37,8 @@ def fit_seeds(
 ) -> Iterator[TrainedSeed]:
     """Yield the trained seeds in order. `on_progress` is called often, and only in this process."""
     _use_one_thread(data.device)
-    if run.has_linear_path:
-        solve_linear_path(data, run.model.axis)  # solved once, before the workers part
+    for refit in {False, run.refit}:
+        solved_for(data, run, refit)  # once, before the workers part
     epochs = np.frombuffer(mmap.mmap(-1, 16 * run.seeds)).reshape(-1, 2)  # memory that forked workers share
     parent = os.getpid()
 
@@ -50,7 +49,8 @@ def fit_seeds(
 
     def train(seed: int) -> TrainedSeed:
         trained = fit(data, run, seed, partial(on_step, seed))
-        on_step(seed, len(trained.history), len(trained.history))
+        total = len(trained.history) + (trained.best_epoch if run.refit else 0)
+        on_step(seed, total, total)
         return trained
 
     return for_each_seed(train, run.seeds, data, lambda: on_progress(epochs))

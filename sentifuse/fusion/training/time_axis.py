@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentifuse.cache.shards import Array
-from sentifuse.manifests.utterances import Manifest
 
 NOTHING = -1
 
@@ -16,7 +15,7 @@ NOTHING = -1
 class TimeAxis:
     """Utterance i's step t is `values[index[i, t]]`, so a turn that serves as context is held only once.
 
-    The functions here make the index and leave the values to be filled. The last row stays empty, for NOTHING.
+    The last row stays empty, for NOTHING.
     """
 
     values: Array  # (any, width)
@@ -25,21 +24,6 @@ class TimeAxis:
     @classmethod
     def empty(cls, rows: int, width: int, index: NDArray[np.int64]) -> "TimeAxis":
         return cls(np.full((rows + 1, width), np.nan, dtype=np.float32), index)
-
-
-def with_turns(manifest: Manifest, width: int, window: int, length: int, adapted: bool) -> TimeAxis:
-    """[turn -K, ..., turn -1, main] in `length` slots. Each turn has its own slot, the same in every stream."""
-    index = np.full((len(manifest), length), NOTHING)
-    for position in range(len(manifest)):
-        for turn in [*manifest.context(position, window, adapted), position]:
-            index[position, length - 1 - (position - turn)] = turn
-    return TimeAxis.empty(len(manifest), width, index)
-
-
-def with_context(utterances: int, width: int) -> TimeAxis:
-    """[context, main]. The values are the utterances' own vectors, then those of their contexts."""
-    own = np.arange(utterances)
-    return TimeAxis.empty(2 * utterances, width, np.stack([own + utterances, own], axis=1))
 
 
 def with_steps(counts: NDArray[np.intp], width: int, longest: int) -> TimeAxis:

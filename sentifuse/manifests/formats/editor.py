@@ -33,6 +33,10 @@ def _parts(table: Table) -> dict[int, str]:
     for number, line in enumerate(LINE.findall(table.path.read_bytes().decode()), start=1):
         current = number if number in starts else current
         parts[current] = parts.get(current, "") + line
+    # A short row with a quoted tab could pass for a whole row of plain TSV, once the other short rows are changed.
+    for row in (row for row in table.rows if table.separator == "\t" and any("\t" in cell for cell in row.cells)):
+        cells, rest = _cells(table, parts[row.line], len(table.titles))
+        parts[row.line] = "\t".join(cells) + rest
     return parts
 
 
@@ -40,7 +44,8 @@ def _header_start(table: Table, top: str) -> int:
     return sum(map(len, LINE.findall(top)[: table.above.count("\n")]))
 
 
-def _with_cell(table: Table, row: str, column: int, text: str) -> str:
+def _cells(table: Table, row: str, fewest: int) -> tuple[list[str], str]:
+    """A row's cells as they are written, with empty ones added up to `fewest`, and the text that follows them."""
     separator = re.escape(table.separator)
     plain = rf"[^{separator}\r\n]*"
     cell = re.compile(plain if table.is_plain else rf" *{QUOTED.pattern}(?=[{separator}\r\n]|$)|{plain}")
@@ -50,9 +55,13 @@ def _with_cell(table: Table, row: str, column: int, text: str) -> str:
         assert match
         cells.append(match[0])
         end = match.end()
-    cells += [""] * (column + 1 - len(cells))
+    return cells + [""] * (fewest - len(cells)), row[end:]
+
+
+def _with_cell(table: Table, row: str, column: int, text: str) -> str:
+    cells, rest = _cells(table, row, column + 1)
     cells[column] = format_csv([text], [], table.separator).removesuffix("\n") if text else ""
-    return table.separator.join(cells) + row[end:]
+    return table.separator.join(cells) + rest
 
 
 def _write(table: Table, text: str) -> None:

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sentifuse.errors import SentifuseError
+from sentifuse.manifests.ids import plain_id
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson")
@@ -59,6 +60,11 @@ class Table:
 
     def as_csv(self) -> str:
         return self.above + format_csv(self.titles, (row.cells for row in self.rows), self.separator)
+
+    def name(self, row: Row, column: int) -> str:
+        """A cell as the name of a class, or '' where it has none. Unlike a number, a class may be called None."""
+        cell = " ".join(row.cells[column].split())
+        return "" if cell.casefold() in NO_VALUE - {"none"} else plain_id(cell)
 
     def seconds(self, row: Row, column: int) -> float:
         """A time in seconds, or on a clock as 1:02.5 or 00:01:02,500. NaN where there is none."""

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from sentifuse.cache.shards import Array, Views
-from sentifuse.errors import SentifuseError, require
+from sentifuse.errors import DERIVED, SentifuseError, require
 from sentifuse.numerics.pooling import pool_steps
-from sentifuse.pipeline.settings import DERIVED, ClipSettings, Pooling, Unreadable
+from sentifuse.pipeline.settings import ClipSettings, Pooling, Unreadable
 from sentifuse.plugins import Plugin
 
 SAMPLE_RATE = 16_000

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentifuse.cache.shards import Array, Views
-from sentifuse.errors import SentifuseError, require
+from sentifuse.errors import DERIVED, SentifuseError, require
 from sentifuse.numerics.batching import map_by_length
 from sentifuse.numerics.pooling import pool_steps
-from sentifuse.pipeline.settings import DERIVED, EncoderSettings, Unreadable
+from sentifuse.pipeline.settings import EncoderSettings, Unreadable
 
 MASK = "<mask>"
 TEXT = "{text}"
@@ -48,10 +48,11 @@ class TextSettings(EncoderSettings):
     reads = "text"
     rows_per_task = 256
     outside_recipe = ("context", "adapter_file")
-    in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "adapt", "trained_on", "adapter")
+    in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "name_speakers", "adapt", "trained_on", "adapter")
 
     pooling: tuple[TextPooling, ...] = ("mean",)
     prompt: str = TEXT
+    name_speakers: bool = False  # put each turn's speaker before it, as in `Anna: I agree`
     adapt: Adaptation | None = None
     adapter: str = ""  # its hash. The user pins one with this; otherwise the workspace fills it in, once there is one
     # Filled in by the workspace: a hash of the rows that the adapter is tuned on, and the adapter's place.
@@ -68,6 +69,9 @@ class TextSettings(EncoderSettings):
             "mask" not in self.pooling or self.prompt.count(MASK) == 1,
             f"pooling 'mask' needs a prompt with one {MASK}, such as '{TEXT}. It was {MASK}.'",
         )
+
+    def text_of(self, speaker: str, transcript: str) -> str:
+        return f"{speaker}: {transcript}" if self.name_speakers and speaker else transcript
 
     @property
     def is_adapted(self) -> bool:

@@ -1,5 +1,6 @@
 """`sentifuse init`: making a workspace in which `dvc repro` works at once."""
 
+import itertools
 import os
 import re
 import tempfile
@@ -12,11 +13,12 @@ from ruamel.yaml import YAML
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.audit import context_and_cuts
 from sentifuse.manifests.benchmarks import BENCHMARKS
-from sentifuse.manifests.columns import find_roles, role_columns
+from sentifuse.manifests.columns import find_roles, named_columns, rater_column, role_columns
 from sentifuse.manifests.doubts import check_reading, doubts_about
 from sentifuse.manifests.feature_tables import read_feature_table
+from sentifuse.manifests.folds import fold_names, with_folds
 from sentifuse.manifests.formats.mmsa import MMSAPickle
-from sentifuse.manifests.formats.tables import TABLE_SUFFIXES, is_delimited, parse_number
+from sentifuse.manifests.formats.tables import TABLE_SUFFIXES, Table, is_delimited, parse_number
 from sentifuse.manifests.grouping import GROUPS_FILE, format_groups
 from sentifuse.manifests.labels import LabelTable, read_label_table
 from sentifuse.manifests.languages import language_of
@@ -26,9 +28,11 @@ from sentifuse.manifests.ties import choose_ties
 from sentifuse.manifests.utterances import SPLITS, Manifest
 from sentifuse.pipeline.encoders.pyfeat_import import pyfeat_fault
 from sentifuse.pipeline.media.decoding import media_info, tracks_of
-from sentifuse.workspace.config.params import NAME, parse_params
+from sentifuse.workspace.commands.init_targets import TargetOption, place_of, second_tables, target_entries
+from sentifuse.workspace.config.params import NAME, DatasetSettings, parse_params
 from sentifuse.workspace.config.presets import Entries, fit_preset
 from sentifuse.workspace.config.scaffold import render_params, write_workspace
+from sentifuse.workspace.config.schema import build
 from sentifuse.workspace.corpus.clips import locate_media
 from sentifuse.workspace.corpus.corpus import check_splits
 from sentifuse.workspace.corpus.recordings import find_recordings
@@ -53,6 +57,7 @@ def init_workspace(
     imports: Sequence[Import] = (),
     missing: Sequence[str] = (),
     splits: Mapping[str, str] | None = None,
+    targets: Sequence[str] = (),
 ) -> list[str]:
     """Make a workspace, and return the lines to print. All checks come first, so a refusal leaves nothing behind.
 
@@ -63,11 +68,18 @@ def init_workspace(
     known: dict[str, Any] = {}
     if dataset:
         benchmark = BENCHMARKS[dataset]
-        known = {"title": benchmark.title, "range": list(benchmark.label_range), "protocol": benchmark.protocol}
+        known = {"title": benchmark.title}
+        if benchmark.label_range:
+            known |= {"range": list(benchmark.label_range), "protocol": benchmark.protocol}
+        if benchmark.target and not targets and "label" not in (columns or {}):
+            targets = [benchmark.target]
         language = language or benchmark.language
     known |= given or {}
-    table, settled = _read(paths, dict(columns or {}), known.get("range"), missing, splits or {})
-    columns = dict(table.chosen)
+    options = list(map(TargetOption.parse, targets))
+    second = second_tables(paths, options, columns or {})
+    paths = [path for path in paths if path not in second]
+    table, settled = _read(paths, dict(columns or {}), known, missing, splits or {}, options, second)
+    columns = {role: name for role, name in table.chosen.items() if role != "fold"}
     manifest, groups, about_splits = _split(table, known, has_recordings=bool(media or tables or imports))
     notes = [about_splits[0], *table.describe_columns(), *settled, *about_splits[1:]]
     if "speaker" in table.roles and "speaker" not in columns:
@@ -78,6 +90,7 @@ def init_workspace(
     name = "data/labels" + (".tsv" if table.table.separator == "\t" else ".csv")
     copies: dict[str, Path | str] = {name: paths[0] if as_it_is else table.table.as_csv()}
     copies |= {f"data/{GROUPS_FILE}": groups} if groups else {}
+    copies |= {place_of(path): own.as_csv() for path, own in second.items()}
     if media is None and any(u.media for u in manifest) and MediaFolder(paths[0].parent).find_all(manifest):
         media = paths[0].parent  # the table names its own clips, by their paths from where it lies
 
@@ -89,7 +102,8 @@ def init_workspace(
     language = language or language_of([u.text for u in manifest])
     ready = {one.name: one.feature for one in imports} | _table_features(tables, manifest, columns, copies, notes)
     few = len({u.text for u in manifest.training}) < FEWEST_TRANSCRIPTS
-    fitted = fit_preset(preset, dataset or ("few_transcripts" if few else None), language, lacking, ready, manifest)
+    sections = [dataset or ("few_transcripts" if few else None), "folds" if known.get("folds") else None]
+    fitted = fit_preset(preset, list(filter(None, sections)), language, lacking, ready, manifest)
     if "text" in fitted.runs and list(fitted.runs["gcmn"]["streams"]) == ["text"]:
         del fitted.runs["text"]  # gcmn is that run already
     if not fitted.runs:
@@ -105,9 +119,9 @@ def init_workspace(
         place = Path(os.path.relpath(media.resolve(), folder.resolve())) if near else media.resolve()
         settings["media"] = place.as_posix()
         ignored += [f"*{suffix}" for lower in SUFFIXES for suffix in (lower, lower.upper())] if inside else []
-    values = [u.label for u in manifest if u.label is not None]
-    protocol = "mosi" if -3 <= min(values) < 0 < max(values) <= 3 else "plain"
-    settings |= ({"columns": columns} if columns else {}) | {"protocol": protocol} | known
+    values = [u.label for u in manifest if isinstance(u.label, float)]
+    protocol = "mosi" if not values or -3 <= min(values) < 0 < max(values) <= 3 else "plain"
+    settings |= ({"columns": columns} if columns else {}) | {"protocol": protocol} | known  # DVC needs a protocol
     params = render_params(settings, fitted.features, fitted.runs)
     parse_params(YAML(typ="safe", pure=True).load(params))
 
@@ -118,8 +132,10 @@ def init_workspace(
         notes.append(
             f"{one.name} has {len(one.columns)} columns for {len(one.write(folder / one.feature['file']))} utterances."
         )
-    if settings["protocol"] == "plain":
-        notes.append(f"The labels run from {min(values):g} to {max(values):g}, so they are scored by MAE and r alone.")
+    if settings["protocol"] == "plain" and values:
+        notes.append(
+            f"The labels run from {min(values):g} to {max(values):g}, so they are scored by MAE, r and CCC alone."
+        )
     for_language = "" if language == "en" else f" (for the language {language})"
     notes += [f"Features: {', '.join(fitted.features)}{for_language}."]
     notes += [f"Runs: {', '.join(fitted.runs)}."]
@@ -155,29 +171,45 @@ def _label_files(given: Sequence[Path]) -> list[Path]:
 def _read(
     paths: Sequence[Path],
     columns: dict[str, str],
-    bounds: tuple[float, float] | None,
+    known: dict[str, Any],
     missing: Sequence[str],
     splits: Mapping[str, str],
+    options: Sequence[TargetOption],
+    second: Mapping[Path, Table],
 ) -> tuple[LabelTable, list[str]]:
-    """Read the label tables. A doubt with only one answer is settled and reported, and any other is an error."""
+    """Read the label tables, and add their targets to `known`.
+
+    A doubt with only one answer is settled and reported, and any other is an error.
+    """
+    columns = build(DatasetSettings, known | {"labels": "", "columns": columns}, "dataset").roles
     table = read_label_table(paths, columns)
     found = role_columns(table, find_roles(table, columns), columns)
     if unknown := [name for name in splits.values() if not split_called(name)]:
         raise SentifuseError(f"--split names the split '{unknown[0]}'. Write train, valid or test, as --split 0=train.")
     if splits and "split" not in found:
         raise SentifuseError("--split needs a split column. Name it with --column split=NAME.")
-    for role, meant in (("label", dict.fromkeys(missing, "")), ("split", splits)):
-        codes = {_code(cell): value for cell, value in meant.items()}
-        for row in table.rows:
-            for column in found.get(role, ()):
-                row.cells[column] = codes.get(_code(row.cells[column]), row.cells[column])
+    _recode(table, found.get("split", ()), splits)
+    _recode(table, found.get("label", ()), dict.fromkeys(missing, ""))
+    for own, option in itertools.product((table, *second.values()), options):
+        _recode(own, named_columns(own, option.names(own)) if option.is_in(own) else (), dict.fromkeys(missing, ""))
+    if "rater" not in columns and (rater := rater_column(table, columns)) is not None:
+        columns["rater"] = table.titles[rater].strip()  # which joins the raters' rows even if they have no ids
     labels, notes = LabelTable(table, columns), []
-    for doubt in (doubt for doubt in list(doubts_about(labels, bounds)) if doubt.evident):
+    for doubt in (doubt for doubt in list(doubts_about(labels)) if doubt.evident):
         columns |= doubt.evident
         notes.append(f"{doubt.cause}, and is read so.")
-    labels = (LabelTable(table, columns) if notes else labels).check_labels(bounds)
-    check_reading(labels, bounds)
+    labels = LabelTable(table, columns) if notes else labels
+    known |= {"targets": entries} if (entries := target_entries(labels, options, second)) else {}
+    targets = build(DatasetSettings, known | {"labels": ""}, "dataset").all_targets
+    check_reading(labels.read_targets(targets, {place_of(path): own for path, own in second.items()}))
     return labels, notes
+
+
+def _recode(table: Table, columns: Sequence[int], meanings: Mapping[str, str]) -> None:
+    """Replace each of these codes in these columns by what it means."""
+    codes = {_code(cell): value for cell, value in meanings.items()}
+    for row, column in itertools.product(table.rows if codes else (), columns):
+        row.cells[column] = codes.get(_code(row.cells[column]), row.cells[column])
 
 
 def _code(cell: str) -> str | float:
@@ -191,13 +223,21 @@ def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tu
     Return the manifest, the text of the groups' file if one is needed, and the lines to print.
     """
     ties, impossible = choose_ties(table, has_recordings)
+    only_folds = "folds" in known and "split" not in table.roles
+    if only_folds:
+        table.put_all_in_training()
     record = table.groups(ties).to_record()
     splitter = table.groups(ties, record).splitter()
-    known |= {"split_seed": splitter.best_seed()} if splitter.shares else {}
+    draws = bool(splitter.shares) and not only_folds
+    known |= {"split_seed": splitter.best_seed()} if draws else {}
     known["group_by"] = ties
     manifest = table.manifest(known.get("split_seed"), ties, record)
     notes = [f"{len(manifest)} utterances in {len({u.dialogue for u in manifest})} dialogues."]
-    if splitter.shares:
+    if "folds" in known:
+        manifest = with_folds(manifest, known["folds"])
+        held_out = "Every row is" if only_folds else "Every row outside the test split is"
+        notes.append(f"{held_out} held out once, in one of {len(fold_names(manifest))} folds.")
+    if draws:
         names = {"dialogue": "dialogue" if "dialogue" in table.roles else "file", "text": "sentence"}
         names |= {"speaker": f"speaker ({table.title('speaker')})"} if "speaker" in table.roles else {}
         sizes = ", ".join(f"{sum(u.split == split for u in manifest)} {split}" for split in SPLITS)
@@ -208,8 +248,8 @@ def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tu
             f"So the scores do not hold for an unseen {tie if tie != 'text' else 'sentence'}."
             for tie in impossible
         ]
-    groups = format_groups(table.name_role(ties), record) if splitter.shares and ties != ["dialogue"] else None
-    if unlabelled := sum(u.label is None for u in manifest):
+    groups = format_groups(table.name_role(ties), record) if draws and ties != ["dialogue"] else None
+    if unlabelled := sum(not u.is_labelled for u in manifest):
         notes.append(f"{unlabelled} have no label: they serve as context and get predictions.")
     return manifest, groups, notes
 

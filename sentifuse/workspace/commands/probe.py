@@ -9,16 +9,17 @@ import transformers
 from sentifuse.cache.keys import AT_LAYER
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
-from sentifuse.fusion.evaluation.folds import assign_folds
 from sentifuse.fusion.evaluation.validation import validate
 from sentifuse.fusion.heads.baselines.settings import RidgeSettings
 from sentifuse.fusion.settings import FeatureView, RunSettings
+from sentifuse.manifests.folds import assign_folds
 from sentifuse.manifests.formats.tables import format_csv
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.encoders.encoder import count_layers, load_pretrained
 from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.pipeline.settings import EncoderSettings
 from sentifuse.report.plots import probe_figure
+from sentifuse.report.scores import TITLES, format_number, metric_title
 from sentifuse.workspace.config.params import read_params
 from sentifuse.workspace.config.schema import build, lookup
 from sentifuse.workspace.corpus.corpus import Corpus
@@ -28,31 +29,43 @@ from sentifuse.workspace.features.stores import temporary_store
 from sentifuse.workspace.paths import Workspace
 
 
-def probe_layers(workspace: Workspace, feature: str, folds: int, group: str) -> Iterator[str]:
+def probe_layers(workspace: Workspace, feature: str, folds: int, group: str, target_name: str | None) -> Iterator[str]:
     """Write a table and a plot to `probes/`, and yield the lines to print as they come."""
     params = read_params(workspace.params)
     settings = _with_every_layer(feature, Revisions(workspace).pin(lookup(params.features, feature, "The feature")))
     corpus = Corpus(workspace, params.dataset)
+    targets = {target.name: target for target in corpus.manifest.targets}
+    target = lookup(targets, target_name or next(iter(targets)), "The target")
     ridge = {"model": RidgeSettings(), "streams": {"text": [feature]}, "seeds": 1, "folds": folds, "group": group}
-    run = build(RunSettings, ridge, "The probe")
+    run = build(RunSettings, ridge | {"targets": [target.name]}, "The probe")
     assign_folds(corpus.manifest, run.folds, run.group)  # so that too many folds fail before the encoding
     not_test = Manifest(u for u in corpus.manifest if u.split != "test")
     request = make_request(not_test, settings, recipe_of(settings), corpus.contents(settings)[0])
     scores: dict[str, dict[int, dict[str, float]]] = {pooling: {} for pooling in settings.pooling}
     with temporary_store(workspace, feature, settings, request) as store:
-        yield "layer" + "".join(f"{f'{pooling}: MAE, r':>20}" for pooling in scores)
         for layer in settings.keep_layers:
             for pooling, layers in scores.items():
                 one = replace(run, streams={"text": (str(FeatureView(feature, f"{pooling}{AT_LAYER}{layer}")),)})
-                found = validate(corpus.manifest, {feature: store}, one, "plain", f"layer {layer}")
-                layers[layer] = {metric: math.nan if s.mean is None else s.mean for metric, s in found.items()}
-            yield f"{layer:5}" + "".join("{mae:14.3f}{corr:6.2f}".format(**own[layer]) for own in scores.values())
+                found = validate(corpus.manifest, lambda _: {feature: store}, one, target, f"layer {layer}")
+                metrics = [metric for metric in TITLES if metric in found][:2]
+                layers[layer] = {m: math.nan if (mean := found[m].mean) is None else mean for m in metrics}
+            titles = [f"{pooling}: {', '.join(map(metric_title, metrics))}" for pooling in scores]
+            if layer == 0:
+                yield "layer" + "".join(f"{title:>{len(title) + 6}}" for title in titles)
+            cells = (" ".join(format_number(m, value) for m, value in own[layer].items()) for own in scores.values())
+            yield f"{layer:5}" + "".join(f"{cell:>{len(title) + 6}}" for cell, title in zip(cells, titles, strict=True))
 
-    rows = [(pooling, n, found["mae"], found["corr"]) for pooling, own in scores.items() for n, found in own.items()]
-    path, method = workspace.root / "probes" / feature, f"{folds}-fold cross-validation" if folds else "validation"
-    write_file(path.with_suffix(".csv"), format_csv(["pooling", "layer", "mae", "corr"], rows))
-    write_file(path.with_suffix(".png"), probe_figure(f"{feature}: ridge on each layer, by {method}", scores))
-    yield "The lowest MAE is that of {} at layer {}.".format(*min(rows, key=lambda row: row[2]))
+    rows = [(pooling, layer, *found.values()) for pooling, own in scores.items() for layer, found in own.items()]
+    path = workspace.root / "probes" / feature
+    method = "cross-validation" if folds or params.dataset.folds else "validation"
+    write_file(path.with_suffix(".csv"), format_csv(["pooling", "layer", *metrics], rows))
+    write_file(path.with_suffix(".png"), probe_figure(f"{feature}: a linear head on each layer, by {method}", scores))
+    _, pooling, layer = min(
+        (target.badness(found[metrics[0]]), pooling, layer)
+        for pooling, own in scores.items()
+        for layer, found in own.items()
+    )
+    yield f"The best {metric_title(metrics[0])} is that of {pooling} at layer {layer}."
     yield f"The plot is probes/{feature}.png"
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import optuna
@@ -12,11 +12,12 @@ from ruamel.yaml import YAML, YAMLError
 from sentifuse.errors import SentifuseError
 from sentifuse.files import read_json, write_file, write_json
 from sentifuse.fusion.evaluation.validation import validate
-from sentifuse.fusion.heads.baselines.settings import RidgeSettings
 from sentifuse.fusion.heads.settings import NetworkSettings
 from sentifuse.fusion.settings import Perturbation, RunSettings
 from sentifuse.fusion.training.losses import Diverged
 from sentifuse.manifests.formats.tables import format_csv
+from sentifuse.report.scores import format_number, metric_title
+from sentifuse.targets.base import Target
 from sentifuse.workspace.config.editing import edited, one_line
 from sentifuse.workspace.config.params import changed_run, vary
 from sentifuse.workspace.config.schema import lookup
@@ -24,10 +25,11 @@ from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.refresh import current_planner
 from sentifuse.workspace.runs.plans import Planner
 
-USUAL = ("lr=0.0002:0.003", "input_decay=1:100", "loss=l1,mse")
+USUAL = ("lr=0.0002:0.003", "input_decay=1:100")
 USUAL_FOR_NETWORKS = ("model.dropout=0.0:0.5", "model.input_dropout=0.0:0.6")
 RANDOM_FIRST = 5  # trials, before those that follow from the results so far
-FIXED = ("head", "seeds", "folds", "group", "tuned", "test")  # these say what is searched, and how a trial is scored
+# These say what is searched, and how a trial is scored.
+FIXED = ("head", "seeds", "folds", "group", "tuned", "test", "targets")
 
 
 def search_run(
@@ -42,9 +44,18 @@ def search_run(
         lookup(params.runs, name, "The run"),
         YAML(typ="safe", pure=True).load(workspace.params)["runs"][name],
     )
-    if isinstance(run.model, RidgeSettings) and not ranges:
-        raise SentifuseError(f"{name} is a ridge head, which chooses its own penalty. Name what to search with --vary.")
-    usual = USUAL + USUAL_FOR_NETWORKS if isinstance(run.model, NetworkSettings) else USUAL
+    if run.model.closed_form and not ranges:
+        raise SentifuseError(
+            f"{name} is a linear head, which chooses its own penalty. Name what to search with --vary."
+        )
+    target = planner.manifest.target(run.targets[0]) if run.targets else planner.manifest.targets[0]
+    usual = [*USUAL, *([f"loss={','.join(target.losses)}"] if target.losses else [])]
+    usual += USUAL_FOR_NETWORKS if isinstance(run.model, NetworkSettings) else ()
+    metric = target.main_metric
+
+    def shown(badness: float) -> str:
+        return f"{metric_title(metric)} {format_number(metric, target.badness(badness))}"
+
     space = dict(map(_parse_range, ranges or usual))
 
     def settings_of(values: dict[str, Any]) -> RunSettings:
@@ -52,38 +63,40 @@ def search_run(
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=RANDOM_FIRST))
-    results: list[tuple[float, dict[str, Any]]] = [(_score(planner, settings_of({}), f"trial 1 of {trials}"), {})]
-    yield f"MAE {results[0][0]:.3f}  as it is"
+    results: list[tuple[float, dict[str, Any]]] = [
+        (_score(planner, settings_of({}), target, f"trial 1 of {trials}"), {})
+    ]
+    yield f"{shown(results[0][0])}  as it is"
     for number in range(2, trials + 1):
         trial = study.ask(space)
         drawn = trial.params.items()
         values = {key: float(f"{x:.2g}") if isinstance(space[key], FloatDistribution) else x for key, x in drawn}
-        results.append((mae := _score(planner, settings_of(values), f"trial {number} of {trials}"), values))
-        study.tell(trial, mae)
-        yield f"MAE {mae:.3f}  {_shown(values)}"
+        results.append((badness := _score(planner, settings_of(values), target, f"trial {number} of {trials}"), values))
+        study.tell(trial, badness)
+        yield f"{shown(badness)}  {_shown(values)}"
 
     results.sort(key=lambda result: result[0])
-    rows = ([mae, *(values.get(key, "") for key in space)] for mae, values in results)
-    write_file(workspace.root / "searches" / f"{name}.csv", format_csv(["mae", *space], rows))
+    rows = ([target.badness(badness), *(values.get(key, "") for key in space)] for badness, values in results)
+    write_file(workspace.root / "searches" / f"{name}.csv", format_csv([metric, *space], rows))
     yield f"The best: {_shown(best := results[0][1]) or 'the run as it is'}. All are in searches/{name}.csv"
     if apply and len(results) > 1:
         with edited(workspace.params) as document:
             changed = changed_run(_nested(best), f"runs.{name}", written)
             document["runs"][name].update({key: one_line(changed[key]) for key in _nested(best)})
             document["runs"][name]["tuned"] = True
-        yield "Written to params.yaml, with `tuned: true`: only its test scores are held out now. Next: dvc repro"
+        yield "Written to params.yaml, with `tuned: true`: only test scores are held out now. Next: dvc repro"
 
 
-def _score(planner: Planner, settings: RunSettings, title: str) -> float:
-    """The validation MAE of these settings, remembered from an earlier search if possible."""
+def _score(planner: Planner, settings: RunSettings, target: Target, title: str) -> float:
+    """How bad these settings' validation score is. It is remembered from an earlier search if possible."""
     memo = planner.workspace.local / "searches" / f"{planner.key(settings, Perturbation())}.json"
     if not memo.exists():
         try:
-            scores = validate(planner.manifest, planner.stores(settings), settings, planner.protocol, title)
+            scores = validate(planner.manifest, partial(planner.stores, settings), settings, target, title)
         except Diverged:
             return math.inf
-        write_json(memo, scores["mae"].mean)
-    return float(read_json(memo))
+        write_json(memo, scores[target.main_metric].mean)
+    return math.inf if (score := read_json(memo)) is None else target.badness(score)
 
 
 def _parse_range(option: str) -> tuple[str, BaseDistribution]:

@@ -13,6 +13,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.files import replace_file, scratch_file
 from sentifuse.fusion.heads.baselines.settings import MulTSettings
 from sentifuse.fusion.training.inputs import PREDICTION_BATCH, Positions, RunData
+from sentifuse.manifests.folds import has_only_folds
 from sentifuse.manifests.formats.mmsa import MMSA_STREAMS, OWN_LABELS
 from sentifuse.manifests.ids import MMSA_SEPARATOR
 from sentifuse.manifests.labels import LabelTable
@@ -34,8 +35,15 @@ def export_pickle(workspace: Workspace, path: Path, name: str | None) -> list[st
         raise SentifuseError(f"{path} exists already. Remove it, or name another file.")
     params = (planner := current_planner(workspace)).params
     name = name or ("mcaf" if "mcaf" in params.runs else next(iter(params.runs)))
-    run = replace(lookup(params.runs, name, "The run"), model=MulTSettings(), window={})
+    run = replace(lookup(params.runs, name, "The run"), model=MulTSettings(), window={}, speakers="all")
     manifest = (corpus := Corpus(workspace, params.dataset)).manifest
+    if not (scores := [target.name for target in manifest.targets if not target.names]):
+        raise SentifuseError(
+            "MMSA trains on a score, and this corpus has only classes or flags. Add a target of that kind."
+        )
+    if has_only_folds(manifest):
+        raise SentifuseError("MMSA needs splits, and this corpus has only folds. Add a split column.")
+    run = replace(run, targets=(scores[0],))
     data, own_labels = RunData(manifest, planner.stores(run), run, torch.device("cpu")), _own_labels(corpus.labels)
     bert = BERTS.get(language_of([u.text for u in manifest]), BERTS["en"])
     tokenizer = load_pretrained(transformers.AutoTokenizer.from_pretrained, TextSettings(model=bert))
@@ -50,7 +58,7 @@ def export_pickle(workspace: Workspace, path: Path, name: str | None) -> list[st
             "id": [f"{u.dialogue}{MMSA_SEPARATOR}{u.turn}" for u in utterances],
             "raw_text": texts,
             "text_bert": np.stack([tokens.input_ids, tokens.attention_mask, np.zeros_like(tokens.input_ids)], axis=1),
-            "regression_labels": data.labels[rows],
+            "regression_labels": data.labels[rows, 0],
             **{key: np.array([own[u.id] for u in utterances], np.float32) for key, own in own_labels.items()},
             **_streams(data, rows, run.steps),
         }
@@ -60,7 +68,7 @@ def export_pickle(workspace: Workspace, path: Path, name: str | None) -> list[st
         replace_file(scratch, path)
 
     notes = [f"Wrote the streams of {name} to {path}: " + ", ".join(f"{len(p['id'])} {s}" for s, p in content.items())]
-    if unlabelled := sum(u.label is None for u in manifest):
+    if unlabelled := manifest.labels(scores[0]).count(None):
         notes.append(f"Left out {unlabelled} rows with no label, which MMSA can't hold.")
     if cut:
         notes.append(f"text_bert, the token ids for MMSA's own BERT, ends at {run.steps} tokens: {cut} rows have more.")

@@ -1,5 +1,6 @@
 """`sentifuse store gc`: finding and removing what a workspace no longer uses."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,10 +14,10 @@ from sentifuse.pipeline.extractors.clip_checks import CheckSettings
 from sentifuse.workspace.commands.store_ls import megabytes, size_of
 from sentifuse.workspace.config.params import Params, read_params
 from sentifuse.workspace.features.adapters import as_requested
-from sentifuse.workspace.features.freshness import current_request, current_store
+from sentifuse.workspace.features.freshness import current_requests, current_stores
 from sentifuse.workspace.features.requests import keys_by_recipe, recipe_of
 from sentifuse.workspace.features.shard_pool import ShardPool, locked, open_shards
-from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.paths import Workspace, feature_of
 from sentifuse.workspace.refresh import refresh_manifests
 from sentifuse.workspace.runs.folder import RunFolder
 
@@ -37,9 +38,7 @@ def find_garbage(workspace: Workspace, rewrite: bool) -> Garbage:
     refresh_manifests(workspace)  # so that the requests are those of the corpus and settings as they stand
     params = read_params(workspace.params)
     requests = _requests(workspace, params)
-    stores = {
-        name: Store(folder) for name in params.features if ((folder := workspace.cache(name)) / INDEX_FILE).exists()
-    }
+    stores = {name: Store(folder) for name in requests if ((folder := workspace.cache(name)) / INDEX_FILE).exists()}
     wanted = keys_by_recipe([*requests.values(), *(store.index for store in stores.values())])
     linked = {name for store in stores.values() for name in store.index.shards}
 
@@ -67,8 +66,8 @@ def find_garbage(workspace: Workspace, rewrite: bool) -> Garbage:
             unused[folder] = "a feature that is not in params.yaml"
 
     to_rewrite = {}
-    for name in params.features if rewrite else ():
-        store = current_store(workspace, params, name)
+    current = (current_stores(workspace, params, name).items() for name in (params.features if rewrite else ()))
+    for name, store in itertools.chain(*current):
         stored = {key for shard in store.index.shards for key in Shard(store.folder / shard).all_keys()}
         if departed := stored - wanted[store.index.recipe.id]:
             to_rewrite[name] = len(departed)
@@ -97,7 +96,7 @@ def collect(workspace: Workspace, garbage: Garbage) -> None:
     with Repo(str(workspace.root)) as repo:
         # DVC remembers what each stage made before, and would check the old shards out again.
         remove(Path(repo.stage_cache.cache_dir))
-        for name in garbage.to_rewrite:
+        for name in sorted(set(map(feature_of, garbage.to_rewrite))):
             repo.commit(f"extract@{name}", force=True)
 
 
@@ -110,4 +109,8 @@ def _rewrite(workspace: Workspace, store: Store, keys: set[str]) -> None:
 
 
 def _requests(workspace: Workspace, params: Params) -> dict[str, Index]:
-    return {name: current_request(workspace, params, name) for name in params.features}
+    return {
+        name: index
+        for feature in params.features
+        for name, index in current_requests(workspace, params, feature).items()
+    }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
-from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.paths import FOLD_PREFIX, Workspace
 
 
 def store_folders(given: Path | None) -> list[Path]:
@@ -14,14 +14,20 @@ def store_folders(given: Path | None) -> list[Path]:
     stores = [folder] if (folder / INDEX_FILE).exists() else sorted(path for path in folder.glob("*") if path.is_dir())
     if not stores:
         raise SentifuseError(f"{folder} holds no features. Run `dvc pull` or `dvc repro`.")
-    return stores
+    return [own for store in stores for own in (store, *sorted(filter(Path.is_dir, store.glob(f"{FOLD_PREFIX}*"))))]
+
+
+def store_name(folder: Path) -> str:
+    return f"{folder.parent.name}/{folder.name}" if (folder.parent / INDEX_FILE).exists() else folder.name
 
 
 def describe(store: Store) -> str:
     index = store.index
     counts = f"{len(index.rows)} rows, {len(index.missing)} missing, {megabytes(size_of(store.folder))}"
     settings = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in index.recipe.settings.items())
-    return f"{store.folder.name}: {counts}\n  {index.recipe.extractor} v{index.recipe.version} {' '.join(settings)}"
+    return (
+        f"{store_name(store.folder)}: {counts}\n  {index.recipe.extractor} v{index.recipe.version} {' '.join(settings)}"
+    )
 
 
 def size_of(path: Path) -> int:

@@ -56,7 +56,9 @@ def transcribe_table(
     target = path if is_delimited(path) else path.with_suffix(".transcribed.csv")
     if not target.exists():
         write_file(target, read_label_table([path], columns).as_csv(), path.stat().st_mode | stat.S_IWUSR)
-    everyone = with_channel_and_side(Manifest(LabelTable.read([target], columns).utterances), channel, "largest")
+    everyone = with_channel_and_side(
+        Manifest({u.id: u for u in LabelTable.read([target], columns).utterances}.values()), channel, "largest"
+    )
     empty = [u for u in everyone if not u.text]
     with tempfile.TemporaryDirectory() as memos:
         recordings = find_recordings(
@@ -102,7 +104,7 @@ def _add_text(workspace: Workspace, language: str | None) -> list[str]:
     texts = [u.text for u in manifest]
     if any(f.reads == "text" for f in params.features.values()) or 2 * sum(map(bool, texts)) < len(texts):
         return []
-    fitted = fit_preset("light", None, language or language_of(texts), {"audio": "-", "video": "-"}, {}, manifest)
+    fitted = fit_preset("light", [], language or language_of(texts), {"audio": "-", "video": "-"}, {}, manifest)
     with edited(workspace.params) as document:
         for name, feature in fitted.features.items():
             add_entry(document["features"], name, feature)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +12,9 @@ from ruamel.yaml import YAML, YAMLError
 from sentifuse.errors import SYNONYMS, SentifuseError, require
 from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.heads.settings import CustomHeadSettings, HeadSettings
-from sentifuse.fusion.settings import STREAMS, FeatureView, Perturbation, RunSettings
+from sentifuse.fusion.settings import STREAMS, WHOLE_DIALOGUE, FeatureView, Perturbation, RunSettings
 from sentifuse.manifests.columns import USUAL_NAMES
+from sentifuse.manifests.folds import BY_SPEAKER, FEWEST_FOLDS
 from sentifuse.manifests.grouping import Tie
 from sentifuse.manifests.labels import CHANNELS
 from sentifuse.pipeline.extractors import EXTRACTORS
@@ -21,6 +23,9 @@ from sentifuse.pipeline.extractors.text import Adaptation
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.plugins import is_plugin, plugin_file
 from sentifuse.report.titles import CONSTANT, twin_title
+from sentifuse.targets import KINDS
+from sentifuse.targets.base import DEFAULT_NAME, Target
+from sentifuse.targets.score import Score
 from sentifuse.workspace.config.schema import as_list, build, lookup, mapping
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")  # it goes into paths and into the stages' commands
@@ -32,7 +37,9 @@ class DatasetSettings:
     labels: str
     media: str | None = None
     columns: dict[str, str] = field(default_factory=dict)  # role -> column, for those with an unusual name
-    range: tuple[float, float] | None = None  # a label outside it is an error
+    targets: dict[str, Any] = field(default_factory=dict)  # as written. With none, the role `label` is a score
+    folds: int | str | None = None  # a count, `speaker`, or a column: every run is then cross-validated
+    range: tuple[float, float] | None = None  # of the first target. A label outside it is an error
     split_seed: int | None = None  # draws the splits that the table does not give
     group_by: tuple[Tie, ...] | None = None  # rows that share any of these stay on one side
     channel: int | str = "mixed"
@@ -44,6 +51,27 @@ class DatasetSettings:
     def __post_init__(self) -> None:
         require(str(self.channel) in CHANNELS, "channel must be mixed, left, right or a number from 1")
         require(self.range is None or self.range[0] < self.range[1], "range must be the lowest label, then the highest")
+        require(not isinstance(self.folds, int) or self.folds >= FEWEST_FOLDS, f"folds must be {FEWEST_FOLDS} or more")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """`columns`, with the column of the folds if `folds` names one."""
+        names_column = isinstance(self.folds, str) and self.folds != BY_SPEAKER
+        return self.columns | ({"fold": str(self.folds)} if names_column else {})
+
+    @cached_property
+    def all_targets(self) -> list[Target]:
+        """`range` and `protocol` go to the first, if its kind has such settings and it does not set its own."""
+        targets: list[Target] = []
+        for name, raw in (_named({"targets": self.targets}, "targets") or {DEFAULT_NAME: {}}).items():
+            given = mapping(raw or {}, place := f"dataset.targets.{name}")
+            kind = lookup(KINDS, given.pop("kind", Score.kind), f"{place}.kind")
+            shared = {"range": self.range and list(self.range)} | (
+                {} if "neutral" in given else {"protocol": self.protocol}
+            )
+            inherited = {} if targets else {f.name: shared[f.name] for f in fields(kind) if f.name in shared}
+            targets.append(replace(build(kind, inherited | given, place), name=name))
+        return targets
 
 
 class Variant(NamedTuple):
@@ -109,7 +137,26 @@ def parse_params(raw: Any) -> Params:
     }
     variants = (title for ablation in ablations.values() for title in ablation.variants)
     mapping(dataset.latex_names, "dataset.latex_names", [*runs, *map(twin_title, runs), CONSTANT, *variants])
-    return Params(dataset, features, runs, ablations)
+    params = Params(dataset, features, runs, ablations)
+    for place, run in params.runs_and_variants.items():
+        _check_against_dataset(run, place, params)
+    return params
+
+
+def _check_against_dataset(run: RunSettings, place: str, params: Params) -> None:
+    targets = {target.name: target for target in params.dataset.all_targets}
+    for name in run.targets:
+        lookup(targets, name, f"A target of {place}")
+    for name in (name for name in run.features if params.features[name].is_adapted):
+        if run.folds:
+            raise SentifuseError(
+                f"{place} has folds of its own, but {name} is adapted on every training label, the held-out ones too. "
+                "Set `folds: 0` there. With dataset.folds in its place, an adapter is tuned for each fold."
+            )
+        if params.dataset.folds and getattr(params.features[name], "adapter", ""):
+            raise SentifuseError(
+                f"features.{name} pins one adapter, but each of dataset.folds needs its own. Remove `adapter`."
+            )
 
 
 def _feature(raw: Any, place: str) -> FeatureSettings:
@@ -146,7 +193,12 @@ def _existing(plugin: str, place: str) -> str:
 
 def _window(run: Mapping[str, Any], place: str) -> dict[str, Any]:
     window = run.get("window") or {}
-    return dict.fromkeys(STREAMS, window) if isinstance(window, int) else mapping(window, f"{place}.window", STREAMS)
+    if isinstance(window, int) or window == "all":
+        window = dict.fromkeys(STREAMS, window)
+    return {
+        s: WHOLE_DIALOGUE if turns == "all" else turns
+        for s, turns in mapping(window, f"{place}.window", STREAMS).items()
+    }
 
 
 def _run(raw: Any, place: str, features: Mapping[str, FeatureSettings]) -> RunSettings:
@@ -158,6 +210,8 @@ def _run(raw: Any, place: str, features: Mapping[str, FeatureSettings]) -> RunSe
     given["window"] = {stream: turns for stream, turns in _window(given, place).items() if turns and stream in streams}
     if not given["window"]:
         given.pop("context", None)
+    if not given["window"] and not given.get("future"):
+        given.pop("speakers", None)
     run = build(RunSettings, given, place)
 
     for stream, sources in run.streams.items():
@@ -166,11 +220,6 @@ def _run(raw: Any, place: str, features: Mapping[str, FeatureSettings]) -> RunSe
             feature = lookup(features, name, f"A feature of {place}.streams.{stream}")
             if view:
                 lookup(dict.fromkeys(feature.views), view, f"The pooling of {name} in {place}.streams.{stream}")
-            if run.folds and feature.is_adapted:
-                raise SentifuseError(
-                    f"{place} has folds, but {name} is adapted on every training label, the held-out ones too. "
-                    "Set `folds: 0`, and choose by the validation split."
-                )
             if (turns := run.joined_turns(stream)) and turns != feature.context:
                 raise SentifuseError(
                     f"{place} needs {turns} turns of {name} encoded together. "
@@ -202,7 +251,7 @@ def changed_run(changes: dict[str, Any], place: str, base: dict[str, Any]) -> di
     if isinstance(changes.get("window"), dict):
         run["window"] = _window(base, place) | changes["window"]
     elif "window" not in changes and _head(run["head"], run["model"], place).axis == "steps":
-        run["window"] = 0
+        run |= {"window": 0, "future": changes.get("future", 0)}
     if not isinstance(run["streams"], dict):  # some of the base run's streams, by name
         run["streams"] = {s: lookup(base["streams"], s, f"A stream of {place}") for s in as_list(run["streams"])}
     return run

@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from sentifuse.errors import SentifuseError, suggest
-from sentifuse.pipeline.settings import DERIVED
+from sentifuse.errors import DERIVED, SentifuseError, suggest
 
 Settings = TypeVar("Settings")
 

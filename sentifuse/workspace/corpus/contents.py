@@ -7,6 +7,7 @@ from sentifuse.files import digest
 from sentifuse.manifests.feature_tables import FeatureTable
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.fixes import ClipTraits
+from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.workspace.corpus.recordings import ClipSource
 
 
@@ -22,8 +23,9 @@ class Content:
 Contents = dict[str, Content]  # by utterance id
 
 
-def text_contents(manifest: Manifest) -> Contents:
-    return {u.id: Content(digest(u.text), u.text) for u in manifest if u.text}
+def text_contents(manifest: Manifest, settings: FeatureSettings) -> Contents:
+    texts = {u.id: settings.text_of(u.speaker, u.text) for u in manifest if u.text}
+    return {id_: Content(digest(text), text) for id_, text in texts.items()}
 
 
 def table_contents(table: FeatureTable) -> Contents:

@@ -1,5 +1,7 @@
 """A workspace's utterances, with their content."""
 
+import copy
+import itertools
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +10,12 @@ from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.doubts import check_reading
 from sentifuse.manifests.feature_tables import read_feature_table
+from sentifuse.manifests.folds import fold_manifests, has_only_folds, with_folds, with_validation_folds
 from sentifuse.manifests.grouping import GROUPS_FILE
 from sentifuse.manifests.ids import match_names
 from sentifuse.manifests.labels import CHANNELS, SIDES, LabelTable
-from sentifuse.manifests.utterances import Manifest, Utterance
+from sentifuse.manifests.ratings import read_target_table
+from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors.table import ImportedSettings, TableSettings
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.workspace.config.params import DatasetSettings
@@ -19,7 +23,7 @@ from sentifuse.workspace.corpus.clips import Clips
 from sentifuse.workspace.corpus.contents import Content, Contents, clip_content, table_contents, text_contents
 from sentifuse.workspace.corpus.manifest_file import record_manifest
 from sentifuse.workspace.corpus.withdrawn import Withdrawals
-from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.paths import Workspace, fold_store
 
 
 class Corpus:
@@ -27,22 +31,52 @@ class Corpus:
         """Read the corpus. With `to_train`, it must have labelled training and validation rows."""
         self.workspace, self.dataset, self.withdrawals = workspace, dataset, Withdrawals.read(workspace)
         labels = workspace.find(dataset.labels)
-        self.labels = LabelTable.read([labels], dataset.columns).check_labels(dataset.range)
+        tables = {
+            name: read_target_table(workspace.find(name), dataset.columns)
+            for name in {target.table for target in dataset.all_targets} - {""}
+        }
+        self.labels = LabelTable.read([labels], dataset.roles)
         self.labels.leave_out(self.withdrawals.covers)
-        check_reading(self.labels, dataset.range)
+        check_reading(self.labels.read_targets(dataset.all_targets, tables))
         if dataset.split_seed is not None:
             _refuse_validation_rows(self.labels)
+        elif dataset.folds and "split" not in self.labels.roles:
+            self.labels.put_all_in_training()
         manifest = self.labels.manifest(dataset.split_seed, dataset.group_by)
         self.manifest = with_channel_and_side(manifest, dataset.channel, dataset.side)
         if to_train:
+            self.manifest = with_folds(self.manifest, dataset.folds) if dataset.folds else self.manifest
             check_splits(self.manifest, labels)
         # A change to any of these may change a request.
-        self.watched = {labels, labels.with_name(GROUPS_FILE), workspace.withdrawn}
+        self.watched = {
+            labels,
+            labels.with_name(GROUPS_FILE),
+            workspace.withdrawn,
+            *(table.path for table in tables.values()),
+        }
 
     @property
-    def adapter_rows(self) -> list[Utterance]:
+    def adapter_rows(self) -> Manifest:
         """The utterances that an adapter is tuned on."""
-        return [u for u in self.manifest.training if u.text]
+        return self.manifest.changed(u for u in self.manifest.training if u.text)
+
+    def by_store(self, feature: str, settings: FeatureSettings) -> dict[str, "Corpus"]:
+        """The corpus as each of a feature's stores sees it, by the store's name. The feature's own store is first.
+
+        An adapter must not learn the labels that are held out. So with folds, each has an adapter and a store.
+        """
+        if not settings.is_adapted or not any(u.fold for u in self.manifest):
+            return {feature: self}
+        manifests = {feature: with_validation_folds(self.manifest) if has_only_folds(self.manifest) else self.manifest}
+        manifests |= {
+            fold_store(feature, n): fold for n, fold in enumerate(fold_manifests(self.manifest, 0, "dataset"))
+        }
+        return {name: self._with_manifest(manifest) for name, manifest in manifests.items()}
+
+    def _with_manifest(self, manifest: Manifest) -> "Corpus":
+        corpus = copy.copy(self)
+        corpus.manifest = manifest
+        return corpus
 
     def contents(self, settings: FeatureSettings) -> tuple[Contents, list[str] | None]:
         """Return what the feature reads of each utterance, and the column names if it reads a table."""
@@ -50,10 +84,10 @@ class Corpus:
             return self._imported(settings.file)
         if isinstance(settings, TableSettings):
             self.watched.add(path := self.workspace.find(settings.file))
-            table = read_feature_table(path, self.manifest, self.dataset.columns)
+            table = read_feature_table(path, self.manifest, self.dataset.roles)
             return table_contents(table), table.columns
         if settings.reads == "text":
-            return text_contents(self.manifest), None
+            return text_contents(self.manifest, settings), None
         if not (clips := self.clips):
             return {}, None
         reads, recordings = settings.reads, clips.recordings.items()
@@ -88,15 +122,21 @@ def with_channel_and_side(manifest: Manifest, channel: int | str, side: str) -> 
     number, side = CHANNELS[str(channel)], SIDES[side]
     if not number and not side:
         return manifest
-    return Manifest(replace(u, channel=u.channel or number, side=u.side or side) for u in manifest)
+    return manifest.changed(replace(u, channel=u.channel or number, side=u.side or side) for u in manifest)
 
 
 def check_splits(manifest: Manifest, labels: Path) -> None:
-    for split, use in (("train", "learn from"), ("valid", "choose their best epoch on")):
-        if not any(u.split == split and u.label is not None for u in manifest):
+    """Each target needs labels to learn from, and labels to choose the epoch on unless folds provide those."""
+    uses = {"train": "learn from"} | ({} if has_only_folds(manifest) else {"valid": "choose their best epoch on"})
+    for target, (split, use) in itertools.product(manifest.targets, uses.items()):
+        if not any(u.split == split and manifest.label_of(u, target.name) is not None for u in manifest):
+            which = f" for {target.name}" if len(manifest.targets) > 1 else ""
             raise SentifuseError(
-                f"{labels} has no labelled row in the split '{split}'. The heads {use} those: add some."
+                f"{labels} has no labelled row{which} in the split '{split}'. The heads {use} those: add some."
             )
+    for target in manifest.targets:
+        if len(target.names) == 1 and len(set(manifest.labels(target.name)) - {None}) == 1:
+            raise SentifuseError(f"{labels} has only one value of {target.name}, so there is nothing to learn.")
 
 
 def _refuse_validation_rows(labels: LabelTable) -> None:

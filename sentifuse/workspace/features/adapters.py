@@ -5,12 +5,13 @@ The stored recipe adds the adapter's hash, so the rows of two adapters that were
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
 from safetensors import safe_open
 
 from sentifuse.cache.keys import Recipe
@@ -18,9 +19,10 @@ from sentifuse.cache.shards import DamagedFile
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import DIGEST_LENGTH, digest, file_digest, remove, replace_file, scratch_file
-from sentifuse.manifests.utterances import Utterance
+from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.progress import progress_bar
+from sentifuse.targets.objective import Objective
 from sentifuse.workspace.dvc_outputs import DvcOutputs, drop_damaged_from_dvc
 from sentifuse.workspace.features.requests import recipe_of
 from sentifuse.workspace.features.shard_pool import index_of, locked
@@ -53,7 +55,7 @@ def pooled_adapters(workspace: Workspace, requested: Recipe) -> list[Path]:
     return sorted((workspace.pools / requested.id).glob("?" * DIGEST_LENGTH + ".safetensors"))
 
 
-def with_adapter(workspace: Workspace, feature: str, settings: TextSettings, rows: Sequence[Utterance]) -> TextSettings:
+def with_adapter(workspace: Workspace, feature: str, settings: TextSettings, rows: Manifest) -> TextSettings:
     """Add the feature's adapter to its settings. If none can be found, tune one on `rows`."""
     if settings.adapter:
         return _pinned(workspace, feature, settings, rows)
@@ -65,9 +67,7 @@ def with_adapter(workspace: Workspace, feature: str, settings: TextSettings, row
     return replace(settings, adapter=path.stem, adapter_file=str(path))
 
 
-def with_local_adapter(
-    workspace: Workspace, feature: str, settings: TextSettings, rows: Sequence[Utterance]
-) -> TextSettings:
+def with_local_adapter(workspace: Workspace, feature: str, settings: TextSettings, rows: Manifest) -> TextSettings:
     """Like `with_adapter`, but never fetch or tune. The settings are unchanged if this machine has no such adapter."""
     if (workspace.cache(feature) / INDEX_FILE).exists():
         store = Store(workspace.cache(feature))
@@ -81,7 +81,7 @@ def with_local_adapter(
     return replace(settings, adapter=pooled[0].stem) if pooled else settings
 
 
-def _pinned(workspace: Workspace, feature: str, settings: TextSettings, rows: Sequence[Utterance]) -> TextSettings:
+def _pinned(workspace: Workspace, feature: str, settings: TextSettings, rows: Manifest) -> TextSettings:
     """Find a pinned adapter, and return the settings that it was tuned with, so that its rows keep their keys."""
     pooled = partial(workspace.pools.glob, f"*/{settings.adapter}.safetensors")
     candidates = _candidates(workspace, feature, lambda r: r.settings["adapter"] == settings.adapter, pooled)
@@ -94,7 +94,7 @@ def _pinned(workspace: Workspace, feature: str, settings: TextSettings, rows: Se
     raise SentifuseError(f"The adapter that is pinned for {feature} {fault}. {UNPIN}")
 
 
-def _tuned_on(path: Path, feature: str, rows: Sequence[Utterance]) -> str:
+def _tuned_on(path: Path, feature: str, rows: Manifest) -> str:
     """Return the hash of the rows that a pinned adapter was tuned on. Raise if one is no longer a training row."""
     with safe_open(path, "np") as file:
         note = (file.metadata() or {}).get(NOTE)
@@ -139,10 +139,13 @@ def _candidates(
             yield from recorded_in(commit)
 
 
-def _tune(feature: str, settings: TextSettings, rows: Sequence[Utterance], folder: Path) -> Path:
-    from sentifuse.pipeline.lora import adapt  # here, since only tuning needs torch in this process
+def _tune(feature: str, settings: TextSettings, rows: Manifest, folder: Path) -> Path:
+    from sentifuse.pipeline.lora import Labels, adapt  # here, since only tuning needs torch in this process
 
-    texts, labels = [u.text for u in rows], [u.label for u in rows if u.label is not None]
+    texts = [settings.text_of(u.speaker, u.text) for u in rows]
+    labels = Labels(
+        np.hstack([target.encode(rows.labels(target.name)) for target in rows.targets]), Objective(rows.targets)
+    )
     note = {NOTE: json.dumps({"hash": settings.trained_on, "ids": [u.id for u in rows]})}
     with progress_bar() as progress, scratch_file(folder) as scratch:
         bar = progress.add_task(f"{feature}, tuning", total=None, count="")

@@ -28,20 +28,23 @@ def request_of(corpus: Corpus, feature: str, settings: FeatureSettings) -> Index
     return corpus_request(corpus, settings).index
 
 
-def current_request(workspace: Workspace, params: Params, feature: str) -> Index:
-    """Like `request_of`, but read from the manifests where that is enough. They must be up to date."""
-    if (settings := params.features[feature]).is_adapted:
-        return request_of(Corpus(workspace, params.dataset), feature, settings)
-    return Index.read(workspace.request(feature))
+def current_requests(workspace: Workspace, params: Params, feature: str) -> dict[str, Index]:
+    """The request of each of the feature's stores, by name. The manifests must be up to date."""
+    if not (settings := params.features[feature]).is_adapted:
+        return {feature: Index.read(workspace.request(feature))}
+    corpora = Corpus(workspace, params.dataset).by_store(feature, settings)
+    return {name: request_of(corpus, name, settings) for name, corpus in corpora.items()}
 
 
-def current_store(workspace: Workspace, params: Params, feature: str) -> Store:
-    """Open the feature's store. Raise if it is behind the corpus or the settings."""
-    store, request = Store(workspace.cache(feature)), current_request(workspace, params, feature)
-    if not _answers(store, request):
-        command = f"dvc repro --force extract@{feature}" if running_stage() == "plan" else "dvc repro extract"
-        raise SentifuseError(f"cache/{feature} is behind the corpus or its settings. Run `{command}` first.")
-    return store
+def current_stores(workspace: Workspace, params: Params, feature: str) -> dict[str, Store]:
+    """Open the feature's store, and those of its folds. Raise if one is behind the corpus or the settings."""
+    stores = {}
+    for name, request in current_requests(workspace, params, feature).items():
+        stores[name] = Store(workspace.cache(name))
+        if not _answers(stores[name], request):
+            command = f"dvc repro --force extract@{feature}" if running_stage() == "plan" else "dvc repro extract"
+            raise SentifuseError(f"cache/{name} is behind the corpus or its settings. Run `{command}` first.")
+    return stores
 
 
 def _answers(store: Store, request: Index) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sentifuse.files import read_json, write_json
 from sentifuse.report.scores import AblationResults, ScoreTable
-from sentifuse.report.tables import write_table
+from sentifuse.report.tables import table_name, write_table
 
 RESULTS = "results.json"
 
@@ -15,12 +15,13 @@ RESULTS = "results.json"
 class AblationFolder:
     path: Path
 
-    def write(self, plan: dict[str, Any], table: ScoreTable, tsne: dict[str, list[list[float]]]) -> None:
-        write_table(table, self.path / "table", plan["latex"])
-        write_json(self.path / RESULTS, {"plan": plan, "table": asdict(table), "tsne": tsne})
+    def write(self, plan: dict[str, Any], tables: list[ScoreTable], tsne: dict[str, list[list[float]]]) -> None:
+        for table in tables:
+            write_table(table, self.path / table_name("table", table, tables[0].target), plan["latex"])
+        write_json(self.path / RESULTS, {"plan": plan, "tables": list(map(asdict, tables)), "tsne": tsne})
 
     def read(self, plan: dict[str, Any], about: str) -> AblationResults | None:
         """Return the results, or None if the folder holds none for this plan."""
         if not (path := self.path / RESULTS).exists() or (saved := read_json(path)).get("plan") != plan:
             return None
-        return AblationResults(about, ScoreTable.from_json(saved["table"]), saved["tsne"])
+        return AblationResults(about, list(map(ScoreTable.from_json, saved["tables"])), saved["tsne"])

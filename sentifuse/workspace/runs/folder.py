@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +11,12 @@ from typing import Any
 import safetensors.numpy
 
 from sentifuse.files import link, read_json, remove, write_file, write_json
-from sentifuse.fusion.evaluation.predictions import (
-    CROSS_VALIDATED,
-    MeanStd,
-    Prediction,
-    read_predictions,
-    summarise,
-    write_predictions,
-)
+from sentifuse.fusion.evaluation.prediction_files import read_predictions, write_predictions
+from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, MeanStd, Prediction, summarise
 from sentifuse.manifests.formats.tables import format_csv, unguard
 from sentifuse.report.results import RunResults
+from sentifuse.targets import target_from_json
+from sentifuse.targets.base import Target
 
 PREDICTIONS = "predictions.csv"
 HISTORY = "history.csv"
@@ -39,6 +36,11 @@ class RunFolder:
     def all_under(cls, parent: Path) -> list["RunFolder"]:
         return [cls(summary.parent) for summary in sorted(parent.rglob(SUMMARY))]
 
+    @staticmethod
+    def holds(path: Path) -> bool:
+        """Whether this file is the predictions of a run's folder."""
+        return path.name == PREDICTIONS and path.with_name(SUMMARY).exists()
+
     @property
     def model(self) -> Path:
         return self.path / MODEL
@@ -53,31 +55,37 @@ class RunFolder:
         """The mark of the withdrawals that its results were made after."""
         return self._summary().get("withdrawn")
 
+    @property
+    def targets(self) -> list[Target]:
+        return [target_from_json(saved) for saved in self._summary().get("targets", ())]
+
     def is_complete(self, with_model: bool = False) -> bool:
         has_results = all((self.path / name).exists() for name in RESULT_FILES)
         return has_results and (not with_model or any(self.model.glob("*.json")))
 
-    def write(self, results: RunResults, protocol: str) -> None:
+    def write(self, results: RunResults) -> None:
         """Write every file but the model's."""
-        write_predictions(self.path / PREDICTIONS, results.predictions)
+        write_predictions(self.path / PREDICTIONS, results.predictions, results.targets)
         write_file(self.path / HISTORY, _format_history(results.history))
-        write_json(self.path / METRICS, _metrics(results, protocol))
+        write_json(self.path / METRICS, _metrics(results))
         write_file(self.path / INSIGHTS, safetensors.numpy.save(results.insights))
-        write_json(self.path / SUMMARY, {name: getattr(results, name) for name in SUMMARY_FIELDS})
+        summary = {name: getattr(results, name) for name in SUMMARY_FIELDS}
+        write_json(self.path / SUMMARY, summary | {"targets": [target.as_json() for target in results.targets]})
 
     def read(self) -> RunResults:
         summary = self._summary()
         summary["probes"] = {name: MeanStd(*values) for name, values in summary["probes"].items()}
+        summary["targets"] = self.targets
         return RunResults(
             **summary,
-            predictions=read_predictions(self.path / PREDICTIONS),
+            predictions=read_predictions(self.path / PREDICTIONS, self.targets)[0],
             history=_parse_history((self.path / HISTORY).read_text(encoding="utf-8")),
             insights=safetensors.numpy.load_file(self.path / INSIGHTS),
         )
 
     def predictions(self) -> list[Prediction] | None:
         """Read the predictions. None if only the model is there."""
-        return read_predictions(path) if (path := self.path / PREDICTIONS).exists() else None
+        return read_predictions(path, self.targets)[0] if (path := self.path / PREDICTIONS).exists() else None
 
     def link_from(self, source: "RunFolder", with_model: bool = False) -> None:
         """Link the files of another folder into this one. JSON files go last, since they mark a folder as complete."""
@@ -94,11 +102,12 @@ class RunFolder:
         return read_json(path) if (path := self.path / SUMMARY).exists() else {}
 
 
-def _metrics(results: RunResults, protocol: str) -> dict[str, Any]:
-    scores = {split: summarise(results.predictions, split, protocol) for split in ("valid", "test", CROSS_VALIDATED)}
-    metrics: dict[str, Any] = {
-        split: {name: score._asdict() for name, score in own.items()} for split, own in scores.items() if own
-    }
+def _metrics(results: RunResults) -> dict[str, Any]:
+    """By split, then by target if there are several, then by metric."""
+    metrics: dict[str, Any] = {}
+    for split, target in itertools.product(("valid", "test", CROSS_VALIDATED), results.targets):
+        if scores := {name: x._asdict() for name, x in summarise(results.predictions, split, target).items()}:
+            metrics.setdefault(split, {}).update({target.name: scores} if len(results.targets) > 1 else scores)
     if results.tuned:
         metrics["tuned_on"] = ", ".join(split for split in metrics if split != "test")
     return metrics

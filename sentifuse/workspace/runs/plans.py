@@ -6,13 +6,13 @@ from typing import Any
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, file_digest, read_json
-from sentifuse.fusion.evaluation.metrics import fitting_protocol
 from sentifuse.fusion.settings import TRAINER_VERSION, Perturbation, RunSettings
+from sentifuse.targets.base import PART, Target
 from sentifuse.workspace.config.params import Ablation, read_params
 from sentifuse.workspace.corpus.manifest_file import recorded_manifest
-from sentifuse.workspace.features.freshness import current_store, running_stage
+from sentifuse.workspace.features.freshness import current_stores, running_stage
 from sentifuse.workspace.features.revisions import Revisions
-from sentifuse.workspace.paths import Workspace
+from sentifuse.workspace.paths import Workspace, fold_store
 
 
 class Planner:
@@ -20,30 +20,45 @@ class Planner:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.params = workspace, read_params(workspace.params)
-        self.manifest, self.revisions = recorded_manifest(workspace), Revisions(workspace)
-        dataset = self.params.dataset
-        self.protocol = fitting_protocol((u.label for u in self.manifest), dataset.protocol, dataset.range)
-        self._labels = digest([[u.id, u.split, u.label, u.speaker, u.group] for u in self.manifest])
+        self.manifest = recorded_manifest(workspace, self.params.dataset.all_targets)
+        self.revisions = Revisions(workspace)
+        self._rows = digest([[u.id, u.split, u.speaker, u.group, u.fold] for u in self.manifest])
+        self._targets = {target.name: self._target_plan(target) for target in self.manifest.targets}
         self._stores: dict[str, Store] = {}
         self._features: dict[str, Any] = {}
         self._heads: dict[str, int | str] = {}
 
-    def stores(self, settings: RunSettings) -> dict[str, Store]:
+    def stores(self, settings: RunSettings, fold: int | None = None) -> dict[str, Store]:
+        """The run's features. For a fold, counted from 0, an adapted one is that which was tuned for the fold."""
         for name in settings.features:
             if name not in self._stores:
-                self._stores[name] = store = current_store(self.workspace, self.params, name)
-                index = file_digest(store.folder / INDEX_FILE)
-                self._features[name] = {"index": index, "shards": list(store.index.shards)}
-        return {name: self._stores[name] for name in settings.features}
+                self._stores |= (stores := current_stores(self.workspace, self.params, name))
+                own, *folds = (
+                    {"index": file_digest(store.folder / INDEX_FILE), "shards": list(store.index.shards)}
+                    for store in stores.values()
+                )
+                self._features[name] = own | ({"folds": folds} if folds else {})
+        return {
+            name: self._stores.get(name if fold is None else fold_store(name, fold), self._stores[name])
+            for name in settings.features
+        }
 
     def plan(self, settings: RunSettings) -> dict[str, Any]:
         if (head := repr(settings.model)) not in self._heads:  # asked once, since a file may change during training
             self._heads[head] = self.revisions.head_version(settings.model)
         return {
             "versions": {"trainer": TRAINER_VERSION, settings.model.name: self._heads[head]},
-            "protocol": self.protocol,
-            "labels": self._labels,
+            "rows": self._rows,
+            "targets": [self._targets[name] for name in settings.targets or self._targets],
             "features": {name: self._features[name] for name in self.stores(settings)},
+        }
+
+    def _target_plan(self, target: Target) -> dict[str, Any]:
+        names = (target.name, *(f"{target.name}{PART}{stream}" for stream in target.streams))
+        return {
+            "name": target.name,
+            "settings": digest(target.as_json()),
+            "labels": digest(list(map(self.manifest.labels, names))),
         }
 
     def key(self, settings: RunSettings, test: Perturbation) -> str:

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sentifuse.fusion.settings import Perturbation
 from sentifuse.report.results import RunResults
@@ -12,6 +13,9 @@ from sentifuse.workspace.dvc_outputs import DvcOutputs
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.runs.folder import RunFolder
 from sentifuse.workspace.runs.plans import Planner
+
+if TYPE_CHECKING:
+    from sentifuse.workspace.runs.training import TrainingJob
 
 SHARED = "trials"  # in a stage's output: the results that it used, by key, so that DVC shares them
 
@@ -22,6 +26,7 @@ class ResultCache:
         self.planner, self.workspace, self.output = planner, planner.workspace, output
         self.dvc_outputs = DvcOutputs(self.workspace)
         self.trained = 0
+        self._last_job: TrainingJob | None = None
 
     def get(self, title: str, variant: Variant) -> RunResults:
         found = self._find_or_make(title, variant, with_model=False)
@@ -44,7 +49,9 @@ class ResultCache:
     def _make(self, title: str, variant: Variant, folder: RunFolder) -> None:
         from sentifuse.workspace.runs.training import TrainingJob  # here, since only training needs torch
 
-        job = TrainingJob(self.planner, title, variant.settings)
+        if not self._last_job or self._last_job.settings != variant.settings:  # it keeps the heads of its folds
+            self._last_job = TrainingJob(self.planner, title, variant.settings)
+        job = self._last_job
         if variant.test == Perturbation():
             job.train(folder)
             self.trained += 1

@@ -1,6 +1,7 @@
 """Training one set of settings for all its seeds and folds, and gathering the results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,23 +9,24 @@ import numpy as np
 from torch import nn
 
 from sentifuse.files import link
-from sentifuse.fusion.evaluation.folds import fold_manifests
+from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.evaluation.insights import gather_insights, measure_cost
 from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, Prediction
 from sentifuse.fusion.settings import Perturbation, RunSettings
-from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.inputs import Positions, RunData
 from sentifuse.fusion.training.progress import TrainingProgress
 from sentifuse.fusion.training.saving import count_parameters, load_model, save_model
 from sentifuse.fusion.training.seeds import for_each_seed
-from sentifuse.fusion.training.trainer import TrainedSeed, default_device, predict
+from sentifuse.fusion.training.trainer import TrainedSeed, default_device
+from sentifuse.manifests.folds import fold_manifests, has_only_folds, with_validation_folds
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EncoderSettings
 from sentifuse.report.results import RunResults
+from sentifuse.report.scores import format_number, metric_title
+from sentifuse.targets.objective import history_column
 from sentifuse.workspace.features.adapters import adapter_in, stored_adapter
 from sentifuse.workspace.runs.folder import RunFolder
 from sentifuse.workspace.runs.plans import Planner
-
-SCORED_SPLITS = ("valid", "test")
 
 
 class TrainingJob:
@@ -32,37 +34,25 @@ class TrainingJob:
         self.planner, self.title, self.settings = planner, title, settings
         self.stores, self._plan = planner.stores(settings), planner.plan(settings)
         self.adapters = {name: path for name, store in self.stores.items() if (path := stored_adapter(store))}
+        self._fold_heads: list[list[nn.Module]] = []
 
     def train(self, folder: RunFolder) -> None:
-        folds = list(fold_manifests(self.planner.manifest, self.settings.folds, self.settings.group))
-        data = self._data  # read before the clock starts
+        data, folds = self._data, self._folds  # read before the clock starts
         progress = TrainingProgress(self.title, self.settings, rounds=1 + len(folds))
         fits = _fit(progress, data, self.title)
-        predictions = self._predictions(self._data, [fit.head for fit in fits])
-        for number, manifest in enumerate(folds, start=1):
-            data = self._load(manifest)
-            heads = [fit.head for fit in _fit(progress, data, f"{self.title}, fold {number}")]
-            predictions += [
-                p._replace(split=CROSS_VALIDATED) for p in self._predictions(data, heads) if p.split == "test"
-            ]
-
-        save_model(folder.model, self.settings, self._data, self.stores, fits, **self._provenance())
+        save_model(folder.model, self.settings, data, self.stores, fits, **self._provenance())
         for feature, adapter in self.adapters.items():
             link(adapter, adapter_in(folder.model, feature))
-        heads, history = [fit.head for fit in fits], [fit.history for fit in fits]
-        folder.write(self._results(self._data, heads, predictions, history, Perturbation()), self.planner.protocol)
+        folder.write(self._results([fit.head for fit in fits], [fit.history for fit in fits], Perturbation(), progress))
 
     def test(self, trained: RunFolder, perturbation: Perturbation, folder: RunFolder) -> None:
-        """Score the heads in `trained` on perturbed streams. Each seed gets its own noise."""
-        model = load_model(trained.model, self.settings.model)
-        heads = [head.to(self._data.device) for head in model.heads]
-        predictions = [
-            prediction._replace(seed=str(seed))
-            for seed, head in enumerate(heads)
-            for prediction in self._predictions(self._data.perturbed(perturbation, seed), [head])
-        ]
-        data, history = self._data.perturbed(perturbation, 0), trained.read().history
-        folder.write(self._results(data, heads[:1], predictions, history, perturbation), self.planner.protocol)
+        """Score the heads in `trained` on perturbed streams.
+
+        The folds' heads are not saved. So they are trained again, once for all the perturbations of this job.
+        """
+        heads = [head.to(self._data.device) for head in load_model(trained.model, self.settings.model).heads]
+        progress = TrainingProgress(self.title, self.settings, rounds=len(self._folds))
+        folder.write(self._results(heads, trained.read().history, perturbation, progress))
 
     def _provenance(self) -> dict[str, Any]:
         """The entries of model.json that predicting needs besides the recipes."""
@@ -74,35 +64,46 @@ class TrainingJob:
         }
 
     @cached_property
+    def _folds(self) -> list[Manifest]:
+        return list(fold_manifests(self.planner.manifest, self.settings.folds, self.settings.group))
+
+    @cached_property
     def _data(self) -> RunData:
-        return self._load(self.planner.manifest)
-
-    def _load(self, manifest: Manifest) -> RunData:
-        return RunData(manifest, self.stores, self.settings, default_device())
-
-    def _predictions(self, data: RunData, heads: Sequence[nn.Module]) -> list[Prediction]:
-        unlabelled = np.setdiff1d(data.splits["train"], data.labelled["train"])
-        rows = {split: data.splits[split] for split in SCORED_SPLITS} | {"train": unlabelled}
-        seeds = for_each_seed(lambda seed: [predict(heads[seed], data, own) for own in rows.values()], len(heads), data)
-        return [
-            Prediction(data.ids[row], split, str(seed), data.manifest.utterances[row].label, value)
-            for seed, splits in enumerate(seeds)
-            for (split, own), values in zip(rows.items(), splits, strict=True)
-            for row, value in zip(own, values, strict=True)
-        ]
+        """That of the model which is saved. It is refitted only if no validation score is taken from it."""
+        if has_only_folds(manifest := self.planner.manifest):
+            return RunData(with_validation_folds(manifest), self.stores, self.settings, default_device())
+        return RunData(manifest, self.stores, replace(self.settings, refit=False), default_device())
 
     def _results(
         self,
-        data: RunData,
         heads: Sequence[nn.Module],
-        predictions: list[Prediction],
         history: list[list[dict[str, float]]],
         test: Perturbation,
+        progress: TrainingProgress,
     ) -> RunResults:
-        insights = gather_insights(heads, data, "test" if len(data.labelled["test"]) else "valid")
+        data, only_folds = self._data, has_only_folds(self.planner.manifest)
+        unlabelled = [np.setdiff1d(data.splits[split], data.labelled[split]) for split in ("train", "valid")]
+        if only_folds:
+            predictions = _predict(data, heads, {"train": np.concatenate(unlabelled)}, test)
+            insights = None
+        else:
+            rows = {"valid": data.splits["valid"], "test": data.splits["test"], "train": unlabelled[0]}
+            predictions = _predict(data, heads, rows, test)
+            insights = gather_insights(
+                heads, data.perturbed(test, 0), "test" if len(data.labelled["test"]) else "valid"
+            )
+        for number, manifest in enumerate(self._folds):
+            fold = RunData(manifest, self.planner.stores(self.settings, number), self.settings, default_device())
+            if number == len(self._fold_heads):
+                name = fold.manifest.utterances[fold.splits["test"][0]].fold
+                self._fold_heads.append([fit.head for fit in _fit(progress, fold, f"{self.title}, fold {name}")])
+            predictions += _predict(fold, self._fold_heads[number], {CROSS_VALIDATED: fold.splits["test"]}, test)
+            insights = insights or gather_insights(self._fold_heads[number], fold.perturbed(test, 0), "test")
+        assert insights is not None
         flops, microseconds = measure_cost(heads[0], data)
         return RunResults(
             key=self.planner.key(self.settings, test),
+            targets=list(data.objective.targets),
             parameters=count_parameters(heads[0]),
             flops=flops,
             microseconds=microseconds,
@@ -115,10 +116,24 @@ class TrainingJob:
         )
 
 
+def _predict(
+    data: RunData, heads: Sequence[nn.Module], rows: Mapping[str, Positions], test: Perturbation
+) -> list[Prediction]:
+    """Each seed's predictions for these rows, by the split to file them under. Each seed gets its own noise."""
+
+    def of_seed(seed: int) -> list[Prediction]:
+        own = data.perturbed(test, seed)
+        return [row for split, part in rows.items() for row in predict_rows(heads[seed], own, part, seed, split)]
+
+    return [row for seed in for_each_seed(of_seed, len(heads), data) for row in seed]
+
+
 def _fit(progress: TrainingProgress, data: RunData, title: str) -> list[TrainedSeed]:
-    fits = []
+    fits, targets = [], data.objective.targets
+    metric, column = targets[0].main_metric, history_column(targets, targets[0])
     for fit in progress.fit_seeds(data):
-        mae, epochs = fit.history[fit.best_epoch - 1]["valid_mae"], f"{fit.best_epoch} of {len(fit.history)}"
-        print(f"{title}, seed {fit.seed}: validation MAE {mae:.3f} at epoch {epochs}, {fit.seconds:.1f} s", flush=True)
+        score = f"{metric_title(metric)} {format_number(metric, fit.history[fit.best_epoch - 1][column])}"
+        epochs = f"{fit.best_epoch} of {len(fit.history)}"
+        print(f"{title}, seed {fit.seed}: validation {score} at epoch {epochs}, {fit.seconds:.1f} s", flush=True)
         fits.append(fit)
     return fits

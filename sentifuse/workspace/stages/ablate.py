@@ -15,9 +15,16 @@ def run(workspace: Workspace, name: str) -> None:
     cache = ResultCache(planner, folder)
     results = {title: cache.get(f"{name}: {title}", variant) for title, variant in ablation.variants.items()}
 
-    bases = {title: ablation.base_title for title in results if title != ablation.base_title}
-    split = shared_split(results.values())
-    table = score_table(results, bases, split, planner.protocol, planner.manifest, costs=ablation.costs)
+    tables = []
+    for target in planner.manifest.targets:
+        if own := {title: result for title, result in results.items() if result.learns(target)}:
+            bases = (
+                dict.fromkeys(own.keys() - {ablation.base_title}, ablation.base_title)
+                if ablation.base_title in own
+                else {}
+            )
+            split = shared_split(own.values(), target)
+            tables.append(score_table(own, bases, split, target, planner.manifest, costs=ablation.costs))
     maps = {title: result.tsne() for title, result in results.items() if ablation.tsne and "fused" in result.insights}
-    AblationFolder(folder).write(plan, table, maps)
+    AblationFolder(folder).write(plan, tables, maps)
     print(f"{name}: {cache.trained} trained, {len(results) - cache.trained} reused")

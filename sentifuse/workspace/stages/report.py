@@ -8,7 +8,7 @@ from sentifuse.fusion.settings import Perturbation
 from sentifuse.report.page import Report
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import SPLIT_TITLES, AblationResults
-from sentifuse.report.tables import as_text, write_table
+from sentifuse.report.tables import as_text, table_name, write_table
 from sentifuse.report.titles import twin_title
 from sentifuse.workspace.config.params import Variant
 from sentifuse.workspace.corpus.corpus import Corpus
@@ -31,7 +31,6 @@ def run(workspace: Workspace) -> None:
     corpus = Corpus(workspace, params.dataset)
     report = Report(
         title=params.dataset.title,
-        protocol=planner.protocol,
         manifest=corpus.manifest,
         audit=audit_corpus(corpus, params),
         features={name: Store(workspace.cache(name)).index for name in params.features},
@@ -44,12 +43,18 @@ def run(workspace: Workspace) -> None:
     write_file(workspace.report, report.render())
     if corpus.withdrawals.mark:
         write_file(workspace.report_mark, corpus.withdrawals.mark)
-    tables = {table.split: table for table in report.tables} | ({RANKING: report.ranking} if report.ranking else {})
-    for path in (path for name in (*SPLIT_TITLES, RANKING) for path in workspace.report.parent.glob(f"{name}.*")):
+    for path in (path for name in (*SPLIT_TITLES, RANKING) for path in workspace.report.parent.glob(f"{name}[.-]*")):
         remove(path)
-    for name, table in tables.items():
-        write_table(table, workspace.report.with_name(name), params.dataset.latex_names)
-    print(*(as_text(table) for table in (report.tables[0], report.ranking) if table), sep="\n\n")
+    for section in report.sections:
+        tables = {table.split: table for table in section.tables} | (
+            {RANKING: section.ranking} if section.ranking else {}
+        )
+        for name, table in tables.items():
+            stem = table_name(name, table, report.sections[0].target.name)
+            write_table(table, workspace.report.with_name(stem), params.dataset.latex_names)
+        if len(report.sections) > 1:
+            print(f"\n{section.target.name}")
+        print(*(as_text(table) for table in (section.tables[0], section.ranking) if table), sep="\n\n")
     for name, reason in no_twin.items():
         print(f"{name} is not set against text alone, since its head fails on that: {reason}")
     if faults := ", ".join(f"{kind} ({len(cases)})" for kind, cases in report.audit.findings.items()):

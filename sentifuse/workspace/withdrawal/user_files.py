@@ -41,6 +41,7 @@ class UserFiles:
     def renumbering_matters(self) -> bool:
         """Whether removing the rows would shift counted ids, by which clips or features are found."""
         joined = any(isinstance(feature, TableSettings) for feature in self.params.features.values())
+        joined |= any(target.table for target in self.params.dataset.all_targets)
         if not (self.gone and (joined or (self.params.dataset.media and not all(u.media for u in self.staying)))):
             return False
         after = LabelTable(replace(self.labels.table, rows=self._staying_rows), self.labels.chosen).utterances
@@ -75,28 +76,34 @@ class UserFiles:
             holds, dialogue = self.withdrawals.holds, id_.rpartition("/")[0]
             return (holds("utterance", id_) or holds("dialogue", dialogue)) and natural_key(id_) not in staying
 
-        for feature, table, row_names, joined in tables:
+        for setting, table, row_names, joined in tables:
             others = {natural_key(joined[u.id]) for u in self.staying if u.id in joined}
             gone = {name for name in set(row_names) if is_gone(name, others)}
             rows = [row for row, name in zip(table.rows, row_names, strict=True) if name in gone]
-            self._remove_rows(table, rows, ("features", feature, "file"))
+            self._remove_rows(table, rows, setting)
         for index in sorted(self.workspace.root.glob(f"data/imported/*/{INDEX_FILE}")):
             self._cut_import(Store(index.parent), is_gone)
         self._remove_groups()
         table = self._with_turns() if self.renumbering_matters() else self.labels.table
         self._remove_rows(table, self._gone_rows, ("dataset", "labels"), anew=table is not self.labels.table)
 
-    def _feature_tables(self) -> Iterator[tuple[str, Table, list[str], dict[str, str]]]:
-        """Yield each table's feature name, the table, its rows' names, and the row name of each utterance in it."""
-        for name, feature in self.params.features.items():
-            if isinstance(feature, TableSettings) and not isinstance(feature, ImportedSettings):
-                table, rows = open_feature_table(self.workspace.find(feature.file), self.params.dataset.columns)
-                keys, kept = TableKeys(table, self.params.dataset.columns), []
-                for row in rows:
-                    keys.note(row)
-                    kept.append(row if table.path.suffix.lower() in WORKBOOKS else Row(row.line, []))
-                key, joined = keys.join(self.labels.utterances)
-                yield name, replace(table, rows=kept), key.names, joined
+    def _feature_tables(self) -> Iterator[tuple[tuple[str, ...], Table, list[str], dict[str, str]]]:
+        """Yield each joined table's place in params.yaml, the table, its rows' names, and each utterance's name."""
+        dataset = self.params.dataset
+        files: dict[tuple[str, ...], str] = {
+            ("features", name, "file"): feature.file
+            for name, feature in self.params.features.items()
+            if isinstance(feature, TableSettings) and not isinstance(feature, ImportedSettings)
+        }
+        files |= {("dataset", "targets", t.name, "table"): t.table for t in dataset.all_targets if t.table}
+        for setting, file in files.items():
+            table, rows = open_feature_table(self.workspace.find(file), dataset.columns)
+            keys, kept = TableKeys(table, dataset.columns), []
+            for row in rows:
+                keys.note(row)
+                kept.append(row if table.path.suffix.lower() in WORKBOOKS else Row(row.line, []))
+            key, joined = keys.join(self.labels.utterances)
+            yield setting, replace(table, rows=kept), key.names, joined
 
     def _with_turns(self) -> Table:
         """The label table with each row's turn written down, so that none is renumbered."""

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentifuse.fusion.evaluation.bootstrap import compare
-from sentifuse.fusion.evaluation.metrics import score, weighted_scores
 from sentifuse.fusion.evaluation.predictions import Prediction
+from sentifuse.targets.score import Score
+from sentifuse.targets.score_metrics import score, weighted_scores
 
 DIALOGUES, TURNS, SEEDS = 30, 10, 5
 GROUPS = {f"{d}/{t}": str(d) for d in range(DIALOGUES) for t in range(TURNS)}
@@ -21,7 +22,7 @@ def run(errors):
 
 
 def mae(ours, base, groups=GROUPS):
-    return compare(run(ours), run(base), "test", "mosi", groups)["mae"]
+    return compare(run(ours), run(base), "test", Score(), groups)["mae"]
 
 
 def test_pairing_shows_a_small_gain_under_large_shared_errors():

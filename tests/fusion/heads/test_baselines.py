@@ -21,7 +21,7 @@ def test_ridge_is_scikit_learns_with_the_best_penalty_on_validation(rows):
     head.solve(train, valid)
     fits = (Ridge(penalty).fit(inputs(train), train.targets.numpy()).predict(inputs(valid)) for penalty in PENALTIES)
     best = min((torch.tensor(fit).float() for fit in fits), key=lambda values: valid.error(values).mean())
-    torch.testing.assert_close(head(valid).prediction, best, atol=1e-4, rtol=0)
+    torch.testing.assert_close(head(valid).prediction[:, 0], best, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])

@@ -6,13 +6,12 @@ from torch.nn import functional as F
 
 from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.heads import HEADS
-from sentifuse.fusion.heads.baselines.settings import RidgeSettings
 from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
 from sentifuse.fusion.training.saving import count_parameters
 from tests.fusion.corpus import WIDTHS, random_batch
 
-KINDS = {name: kind() if kind is RidgeSettings else kind(width=16) for name, kind in HEADS.items()} | {
+KINDS = {name: kind() if kind.closed_form else kind(width=16) for name, kind in HEADS.items()} | {
     "single path": GCMNSettings(width=16, gate="none"),
     "concatenated": GCMNSettings(width=16, ordered=False, gate="fixed"),
     "plain mamba": GCMNSettings(width=16, block="mamba"),

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
+from sentifuse.targets.objective import Objective
 from tests.fusion.corpus import WIDTHS, random_batch
 
 WIDTH = 4
@@ -44,11 +45,11 @@ def test_gates_directions_and_stacking(gate, layers, turns):
 @pytest.mark.parametrize("squared", [False, True])
 def test_each_branch_has_its_weighted_loss_on_the_rows_that_have_its_stream(squared):
     head = GCMNSettings(width=WIDTH, branch_weight=0.25).build(WIDTHS).eval()
-    batch = replace(random_batch(WIDTHS, 9, 2, training=True), squared=squared)
+    batch = replace(random_batch(WIDTHS, 9, 2, training=True), objective=Objective(loss="mse" if squared else "l1"))
     losses = head(batch).losses
     for name in WIDTHS:
         both = (head.inputs[name](batch.streams[name]) * batch.masks[name][..., None]).flatten(1)
-        errors = (head.outputs[name](both) - batch.targets)[batch.masks[name][:, 1]]  # eq. 24-25
+        errors = (head.outputs[name](both)[:, 0] - batch.targets)[batch.masks[name][:, 1]]  # eq. 24-25
         torch.testing.assert_close(losses[name], 0.25 * errors.abs().pow(1 + squared).mean())  # eq. 27
 
 

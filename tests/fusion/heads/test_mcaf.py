@@ -132,7 +132,7 @@ def test_both_outputs_read_the_mean_of_the_routed_streams():
     output = head(random_batch(WIDTHS, 4, 3, present=1))
     expected = head.outputs(routed[0].mean(dim=1))  # eq. 23
     torch.testing.assert_close(output.insights["classes"], expected[:, 1:].softmax(dim=1))  # eq. 24
-    torch.testing.assert_close(output.prediction, expected[:, 0])  # eq. 25
+    torch.testing.assert_close(output.prediction, expected[:, :1])  # eq. 25
 
 
 def test_the_denoiser_learns_to_take_noise_out():

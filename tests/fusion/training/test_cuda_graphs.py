@@ -7,19 +7,23 @@ from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.linear_path import build_head
 from sentifuse.fusion.training.losses import TOTAL
 from sentifuse.fusion.training.trainer import training_losses
+from sentifuse.targets.objective import Objective
+from tests.fusion.corpus import EVERY_KIND
 
 WIDTHS = {"text": 5, "audio": 3, "face": 2}
 
 
 @pytest.mark.parametrize("name", [name for name in HEADS if HEADS[name].cuda_graph_safe])
 @pytest.mark.parametrize("steps", [2, 4])
-def test_a_replayed_step_never_asks_for_a_value(name, steps):
+@pytest.mark.parametrize("objective", [Objective(), Objective(EVERY_KIND, "ccc")], ids=["a score", "every kind"])
+def test_a_replayed_step_never_asks_for_a_value(name, steps, objective):
     """A CUDA graph can't. Tensors on the meta device have none, so asking fails here too."""
     streams = {stream: (stream,) for stream in WIDTHS}
     run = RunSettings(model=HEADS[name](width=8), streams=streams, stream_dropout=0.1, linear_path=0.3)
-    head = build_head(run, WIDTHS).to("meta")
+    head = build_head(run, WIDTHS, objective).to("meta")
     values = {stream: torch.empty(6, steps, width, device="meta") for stream, width in WIDTHS.items()}
     masks = {stream: x[..., 0] > 0 for stream, x in values.items()}
-    batch = Batch(values, masks, list("abcdef"), torch.empty(6, device="meta"), epoch=torch.empty((), device="meta"))
+    targets = torch.empty(6, objective.width, device="meta").squeeze(1)
+    batch = Batch(values, masks, list("abcdef"), targets, objective, epoch=torch.empty((), device="meta"))
     training_losses(head, run, batch)[TOTAL].backward()
     assert all(weights.grad is not None for weights in head.head.inputs.parameters())

@@ -152,7 +152,9 @@ def test_an_adapted_training_turn_is_context_for_training_rows_alone(tmp_path, c
 
 def test_a_fold_masks_a_joined_context_that_holds_a_turn_that_it_holds_out(tmp_path):
     stores = {"text": make_store(tmp_path, ROWS, joined={"a/2": [-1], "a/3": [0.5], "a/4": [1]})}
-    fold = Manifest((replace(u, split="test" if u.id == "a/1" else "train") for u in MANIFEST), original=MANIFEST)
+    fold = Manifest(
+        (replace(u, split={"a/1": "test", "b/1": "valid"}.get(u.id, "train")) for u in MANIFEST), original=MANIFEST
+    )
     run = RunSettings(model=GCMNSettings(), streams={"text": ("text",)}, context="joined", window={"text": 2})
     assert RunData(fold, stores, run, CPU).batch(np.arange(4)).masks["text"][:, 0].tolist() == [
         False,

@@ -37,9 +37,9 @@ def train(folder, output, **settings):
 
 def test_the_history_has_each_loss_by_name_and_they_add_up(tmp_path):
     history = train(tmp_path, "Output(y, {'size': y.square().mean(), **({'late': 0.5} if late else {})})").history
-    assert list(history[0]) == ["train_loss", "valid_mae", "prediction_loss", "loss_size"]
+    assert list(history[0]) == ["train_loss", "valid_mae", "valid_error", "prediction_loss", "loss_size"]
     assert [epoch.get("loss_late") for epoch in history] == [None, pytest.approx(0.3), pytest.approx(0.5)]
-    for total, _, *parts in (epoch.values() for epoch in history):
+    for total, _, _, *parts in (epoch.values() for epoch in history):
         assert total == pytest.approx(sum(parts))
 
 
@@ -53,7 +53,7 @@ def test_the_history_has_each_loss_by_name_and_they_add_up(tmp_path):
         ("Output(y * float('nan') if late else y, {'fine': y.mean()})", "prediction is nan in epoch 2"),
         ("Output(y if self.training else y * float('nan'))", "prediction is nan for a validation row"),
         ("Output(y, {'rows': y.abs()})", r"loss 'rows' has the shape \(32,\). Make it a scalar"),
-        ("Output(y[:, None])", r"prediction is \(32, 1\)"),
+        ("Output(y[None])", r"prediction is \(1, 32\)"),
         ("y", "returned a Tensor"),
     ],
 )

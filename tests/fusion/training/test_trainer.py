@@ -8,9 +8,10 @@ from sentifuse.errors import SentifuseError
 from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.settings import Perturbation, RunSettings
 from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.saving import load_model, save_model
 from sentifuse.fusion.training.seeds import fit_seeds
-from sentifuse.fusion.training.trainer import default_device, fit, predict
+from sentifuse.fusion.training.trainer import default_device, fit
 from sentifuse.manifests.utterances import Manifest, Utterance
 from tests.fusion.corpus import CPU, make_store
 
@@ -19,7 +20,7 @@ TEXT, AUDIO = np.random.default_rng(0).normal(size=(2, len(SPLITS), 3))
 LABELS = 50 + 10 * (TEXT[:, 0] + AUDIO[:, 0])  # it takes both streams, on a scale of its own
 
 
-@pytest.fixture(params=[name for name in HEADS if name != "ridge"])
+@pytest.fixture(params=[name for name in HEADS if not HEADS[name].closed_form])
 def run(request):
     model = HEADS[request.param](width=16, input_dropout=0.0, dropout=0.0)
     return RunSettings(
@@ -32,6 +33,10 @@ def corpus(folder, labels=LABELS, text=TEXT):
     ids = [u.id for u in manifest]
     features = {"text": text, "audio": AUDIO}
     return manifest, {name: make_store(folder / name, dict(zip(ids, x, strict=True))) for name, x in features.items()}
+
+
+def predict(head, data, rows):
+    return predict_outputs(head, data, rows)[:, 0]
 
 
 def predictions(data, run, seed, split="test"):

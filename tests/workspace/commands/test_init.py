@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from sentifuse.errors import SentifuseError
@@ -41,7 +43,10 @@ def test_the_best_preset_tunes_its_encoders_where_there_is_text_enough(tmp_path,
 def test_the_demo_is_the_light_preset(tmp_path):
     params, _ = init(tmp_path, DEMO / "labels.csv", DEMO / "clips")
     demo = read_params(DEMO.parent / "params.yaml")
-    assert (demo.features, demo.runs) == (params.features, params.runs)
+    assert demo.features == params.features
+    assert {name: replace(run, targets=()) for name, run in demo.runs.items()} == params.runs | {
+        "emotion": params.runs["gcmn"]
+    }
     assert (DEMO.parent / "dvc.yaml").read_text() == (tmp_path / "new/dvc.yaml").read_text()
 
 

@@ -20,7 +20,7 @@ def test_a_probe_scores_a_layer_as_a_ridge_run_on_it_does(workspace):
     with workspace.params() as params:
         params["features"]["words"] |= {"keep_layers": [2], "precision": "exact"}
         params["runs"] = {"ridge": {"head": "ridge", "streams": {"text": "words:mean@2"}, "seeds": 1}}
-    assert "The lowest MAE is that of mean at layer" in workspace.run("sentifuse", "probe", "words")
+    assert "The best MAE is that of mean at layer" in workspace.run("sentifuse", "probe", "words")
     rows = table(workspace.root / "probes/words.csv")
     assert [row["layer"] for row in rows] == ["0", "1", "2", "3"]
     assert (workspace.root / "probes/words.png").read_bytes().startswith(b"\x89PNG")

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from sentifuse.errors import SentifuseError
-from sentifuse.fusion.evaluation.folds import fold_manifests
+from sentifuse.manifests.folds import fold_manifests
 from sentifuse.manifests.labels import read_labels
 from sentifuse.workspace.commands.init import init_workspace
 from sentifuse.workspace.config.params import read_params

@@ -10,7 +10,7 @@ def test_it_leads_with_the_run_that_validation_chooses(finished):
     metrics = {run.name: json.loads((run / "metrics.json").read_text()) for run in finished[0].root.glob("runs/*")}
     leader = min(metrics, key=lambda name: metrics[name]["valid"]["mae"]["mean"])
     top = re.sub(r"<.*?>", "", page(finished[0]).partition('<div id="answer">')[2].partition("<table")[0])
-    assert top.lstrip().startswith(f"{leader} has an MAE of {metrics[leader]['test']['mae']['mean']:.3f} ±")
+    assert " ".join(top.split()).startswith(f"{leader} scores MAE {metrics[leader]['test']['mae']['mean']:.3f} ±")
     assert "Does fusion help?" in top and "unreadable clip (1)" in top
 
 

@@ -13,13 +13,13 @@ from torch import nn
 from sentifuse.fusion.batch import Batch, Output, branch_losses, context_and_main
 from sentifuse.fusion.heads.attention import Transformer
 from sentifuse.fusion.heads.baselines.settings import MMMLSettings
-from sentifuse.fusion.heads.layers import regressor
+from sentifuse.fusion.heads.layers import output_network
 
 TOKENS = 2
 
 
 class MMML(nn.Module):
-    def __init__(self, widths: Mapping[str, int], settings: MMMLSettings) -> None:
+    def __init__(self, widths: Mapping[str, int], settings: MMMLSettings, outputs: int) -> None:
         super().__init__()
         width = settings.width_near(64)
         sizes = (settings.layers, width, settings.attention_heads, 4 * width, settings.dropout)
@@ -28,8 +28,10 @@ class MMML(nn.Module):
         self.inputs = nn.ModuleDict({name: nn.Linear(size, TOKENS * width) for name, size in widths.items()})
         self.across = nn.ModuleList(Transformer(*sizes) for _ in widths)
         self.within = nn.ModuleList(Transformer(1, *sizes[1:]) for _ in widths)
-        self.outputs = nn.ModuleDict({n: regressor(2 * TOKENS * width, width, settings.dropout) for n in widths})
-        self.outputs["fused"] = regressor(2 * len(widths) * width, width, settings.dropout)
+        self.outputs = nn.ModuleDict(
+            {n: output_network(2 * TOKENS * width, width, outputs, settings.dropout) for n in widths}
+        )
+        self.outputs["fused"] = output_network(2 * len(widths) * width, width, outputs, settings.dropout)
 
     def forward(self, batch: Batch) -> Output:
         own = {

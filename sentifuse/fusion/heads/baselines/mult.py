@@ -11,12 +11,12 @@ from torch import nn
 from sentifuse.fusion.batch import Batch, Output
 from sentifuse.fusion.heads.attention import TimeConvolution, Transformer, positions
 from sentifuse.fusion.heads.baselines.settings import MulTSettings
-from sentifuse.fusion.heads.layers import regressor
+from sentifuse.fusion.heads.layers import output_network
 from sentifuse.numerics.masking import masked_mean
 
 
 class MulT(nn.Module):
-    def __init__(self, widths: Mapping[str, int], settings: MulTSettings) -> None:
+    def __init__(self, widths: Mapping[str, int], settings: MulTSettings, outputs: int) -> None:
         super().__init__()
         width, heads = settings.width_near(40), settings.attention_heads
         self.sources = {name: [other for other in widths if other != name] or [name] for name in widths}
@@ -31,7 +31,7 @@ class MulT(nn.Module):
             }
         )
         self.within = nn.ModuleDict({n: Transformer(1, joined, heads, 4 * joined, settings.dropout) for n in widths})
-        self.outputs = regressor(len(widths) * joined, joined, settings.dropout)
+        self.outputs = output_network(len(widths) * joined, joined, outputs, settings.dropout)
 
     def forward(self, batch: Batch) -> Output:
         masks = batch.masks

@@ -14,6 +14,13 @@ class RidgeSettings(HeadSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DecisionSettings(HeadSettings):
+    name = "decision"
+    implementation = "sentifuse.fusion.heads.baselines.decision:DecisionFusion"
+    closed_form = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class LateSettings(NetworkSettings):
     name = "late"
     implementation = "sentifuse.fusion.heads.baselines.late:LateFusion"

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from sentifuse.fusion.batch import Batch, Output
 from sentifuse.fusion.heads.baselines.settings import TFNSettings
-from sentifuse.fusion.heads.layers import StreamNetworks, regressor
+from sentifuse.fusion.heads.layers import StreamNetworks, output_network
 
 HIDDEN = 32
 
@@ -22,12 +22,12 @@ class LinearOfProduct(nn.Linear):
 
 
 class TFN(nn.Module):
-    def __init__(self, widths: Mapping[str, int], settings: TFNSettings) -> None:
+    def __init__(self, widths: Mapping[str, int], settings: TFNSettings, outputs: int) -> None:
         super().__init__()
         width = settings.width or 24  # the product grows with its cube
         self.inputs = StreamNetworks(widths, width, settings)
         self.fuse = LinearOfProduct((width + 1) ** len(widths), HIDDEN)
-        self.outputs = regressor(HIDDEN, HIDDEN, settings.dropout)
+        self.outputs = output_network(HIDDEN, HIDDEN, outputs, settings.dropout)
 
     def forward(self, batch: Batch) -> Output:
         first, *others = F.pad(self.inputs(batch), (0, 1), value=1.0).unbind(1)

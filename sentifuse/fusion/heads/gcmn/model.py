@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from sentifuse.fusion.batch import Batch, Output, branch_losses, context_and_main
 from sentifuse.fusion.heads.gcmn.blocks import make_block
 from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
-from sentifuse.fusion.heads.layers import regressor
+from sentifuse.fusion.heads.layers import output_network
 
 # The paper's 0.80M parameters and its width of 1024 can't both hold. By stream count, these give the former.
 DEFAULT_WIDTHS = {1: 208, 2: 76, 3: 52}
@@ -66,7 +66,7 @@ class Layer(nn.Module):
 
 
 class GCMN(nn.Module):
-    def __init__(self, widths: Mapping[str, int], settings: GCMNSettings) -> None:
+    def __init__(self, widths: Mapping[str, int], settings: GCMNSettings, outputs: int) -> None:
         super().__init__()
         streams, width = len(widths), settings.width or DEFAULT_WIDTHS[len(widths)]
         self.branch_weight = settings.branch_weight
@@ -74,9 +74,11 @@ class GCMN(nn.Module):
         self.inputs = nn.ModuleDict({name: nn.Linear(size, width) for name, size in widths.items()})
         self.merge = None if settings.ordered else nn.ModuleList(nn.Linear(2 * width, width) for _ in widths)
         self.layers = nn.ModuleList(Layer(streams, width, settings) for _ in range(settings.layers))
-        self.outputs = nn.ModuleDict({name: regressor(2 * width, width, settings.dropout) for name in widths})
+        self.outputs = nn.ModuleDict(
+            {name: output_network(2 * width, width, outputs, settings.dropout) for name in widths}
+        )
         steps = 2 if settings.ordered else 1  # context and main, or one step that holds both
-        self.outputs["fused"] = regressor(steps * streams * width, width, settings.dropout)
+        self.outputs["fused"] = output_network(steps * streams * width, width, outputs, settings.dropout)
 
     def forward(self, batch: Batch) -> Output:
         turn_mask = torch.stack([batch.masks[name] for name in self.inputs], dim=2)  # (B, T, S)

@@ -27,7 +27,7 @@ CLASSES = 3  # of eq. 24: negative, neutral, positive
 class MCAF(nn.Module):
     temperature: Tensor
 
-    def __init__(self, widths: Mapping[str, int], settings: MCAFSettings) -> None:
+    def __init__(self, widths: Mapping[str, int], settings: MCAFSettings, outputs: int) -> None:
         super().__init__()
         self.settings = settings
         streams, heads = len(widths), settings.attention_heads
@@ -43,7 +43,7 @@ class MCAF(nn.Module):
         self.router = Router(streams, width, settings.renormalise, settings.flatten_maps) if settings.route else None
         fused = streams * width if settings.route else width
         self.denoiser = Denoiser(fused, width, settings.denoising_steps) if settings.denoising_steps else None
-        self.outputs = nn.Linear(fused, 1 + CLASSES)
+        self.outputs = nn.Linear(fused, outputs + CLASSES)
         self.register_buffer("temperature", torch.tensor(FIRST_TEMPERATURE))  # kept with the weights that it suits
 
     def forward(self, batch: Batch) -> Output:
@@ -64,16 +64,18 @@ class MCAF(nn.Module):
         else:  # the additive fusion of Table III
             fused = sum(others, purified)
         insights["fused"] = masked_mean(self.denoiser(fused, guide) if self.denoiser else fused, anywhere, 1)  # eq. 23
-        value, classes = self.outputs(insights["fused"]).split([1, CLASSES], dim=1)  # eq. 24-25
+        value, classes = self.outputs(insights["fused"]).tensor_split([-CLASSES], dim=1)  # eq. 24-25
         if batch.targets is None:
             probes = {}
             if self.disentangler and batch.explain:
                 bias = masked_mean(self.disentangler.bias(language, masks[0]), masks[0], dim=1)
                 probes = {"semantic factor": guide, "bias factor": bias}
-            return Output(value[:, 0], insights=insights | {"classes": classes.softmax(dim=1)}, probes=probes)
+            return Output(value, insights=insights | {"classes": classes.softmax(dim=1)}, probes=probes)
 
         losses = self.disentangler.losses(language, purified, masks[0], others, masks[1:]) if self.disentangler else {}
-        losses["class"] = F.cross_entropy(classes, batch.targets.sign().long() + 1)
+        if (signs := batch.objective.polarity(batch.targets)) is not None:  # a row with no sign is skipped
+            wanted = torch.where(signs.isnan(), -100, signs.nan_to_num().long() + 1)
+            losses["class"] = F.cross_entropy(classes, wanted, reduction="sum") / (wanted >= 0).sum().clamp(min=1)
         if self.denoiser:
             losses["denoising"] = self.denoiser.loss(fused, guide, anywhere)
-        return Output(value[:, 0], {n: self.settings.loss_weights[n] * loss for n, loss in losses.items()})
+        return Output(value, {n: self.settings.loss_weights[n] * loss for n, loss in losses.items()})

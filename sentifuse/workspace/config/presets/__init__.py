@@ -3,8 +3,9 @@
 A preset is the `features` and `runs` of a params.yaml, with a comment (`about`) and a `stream` for each feature.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from importlib.resources import files
 from typing import Any
 
@@ -15,7 +16,7 @@ from sentifuse.fusion.settings import FeatureView
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors import EXTRACTORS
 
-SMALL_BELOW = 500  # training rows
+SMALL_BELOW, LARGE_FROM = 500, 8000  # training rows
 
 Entries = dict[str, dict[str, Any]]
 
@@ -28,18 +29,22 @@ class FittedPreset:
 
 
 def fit_preset(
-    name: str, corpus: str | None, language: str, lacking: Mapping[str, str], tables: Entries, manifest: Manifest
+    name: str, sections: Sequence[str], language: str, lacking: Mapping[str, str], tables: Entries, manifest: Manifest
 ) -> FittedPreset:
-    """Fit a preset to the data. `corpus` may name a section of the preset that changes its runs.
+    """Fit a preset to the data. Those of `sections` that the preset has change its runs.
 
     `lacking` maps a kind of content, or an extractor, to the reason why it is unavailable. `tables` are ready-made
     features, which join their streams.
     """
-    preset, small = _load(name), len(manifest.training) < SMALL_BELOW
+    preset, rows = _load(name), len(manifest.training)
+    by_size = preset.get("small" if rows < SMALL_BELOW else "large" if rows >= LARGE_FROM else "", {})
     has_context = any(manifest.context(position, 1) for position in range(len(manifest)))
     replacements = {} if language == "en" else preset["chinese" if language == "zh" else "multilingual"]
     features, names, left_out = {}, {}, {}
-    planned = {name: run for name, run in _merge(preset["runs"], preset.get(corpus, {})).items() if run}
+    planned = {
+        name: run for name, run in reduce(_merge, (preset.get(s, {}) for s in sections), preset["runs"]).items() if run
+    }
+    prompt = preset.get("prompts", {}).get(manifest.targets[0].kind)
     entries = (entry for run in planned.values() for own in run["streams"].values() for entry in own)
     read = {FeatureView.parse(entry).feature for entry in entries}
     for original, feature in ((name, feature) for name, feature in preset["features"].items() if name in read):
@@ -51,7 +56,8 @@ def fit_preset(
             left_out[original] = "it reads only English"
         else:
             names[original] = changes.pop("name", original)
-            features[names[original]] = feature | changes
+            own_prompt = {"prompt": prompt} if prompt and "prompt" in feature else {}
+            features[names[original]] = feature | own_prompt | changes
     if taken := [table for table in tables if table in features]:
         raise SentifuseError(f"The {name} preset has a feature called '{taken[0]}'. Give the table another name.")
     features |= tables
@@ -65,9 +71,7 @@ def fit_preset(
             for stream, listed in run["streams"].items()
         }
         if any(streams.values()):
-            runs[run_name] = _with_streams(run, streams) | (
-                preset.get("small", {}).get(run["head"], {}) if small else {}
-            )
+            runs[run_name] = _with_streams(run, streams) | by_size.get(run["head"], {})
         else:
             left_out[f"the run {run_name}"] = "it has no feature to read"
     if "text" in runs.get("gcmn", {}).get("streams", {}):

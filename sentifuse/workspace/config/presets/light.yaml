@@ -66,6 +66,16 @@ runs:
     stream_dropout: 0.15
     linear_path: 0.3
 
+# What replaces the prompt where the first target is of this kind.
+prompts:
+  class: &feeling '"{text}" I feel <mask>.'
+  flags: *feeling
+
+# For each head, on many thousands of training rows.
+large:
+  gcmn: {batch_size: 128}
+  mcaf: {batch_size: 128}
+
 # For each head, on a few hundred training rows. Ridge then fits them exactly, and an epoch is only a few steps.
 small:
   gcmn: {linear_path: 0, patience: 20}

@@ -51,7 +51,7 @@ stages:
         - runs/${key}/predictions.csv:
             {template: scatter, x: label, y: prediction, title: "${key}: predictions of every seed"}
         - runs/${key}/history.csv:
-            {template: scatter, x: epoch, y: valid_mae, title: "${key}: validation MAE of every seed"}
+            {template: scatter, x: epoch, y: valid_error, title: "${key}: validation error of every seed"}
       metrics:
         - runs/${key}/metrics.json
 

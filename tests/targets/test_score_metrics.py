@@ -9,8 +9,10 @@ from typer.testing import CliRunner
 
 from sentifuse.cli import app
 from sentifuse.errors import SentifuseError
-from sentifuse.fusion.evaluation.metrics import fitting_protocol, score
-from sentifuse.fusion.evaluation.predictions import read_predictions, summarise
+from sentifuse.fusion.evaluation.prediction_files import read_predictions
+from sentifuse.fusion.evaluation.predictions import summarise
+from sentifuse.targets.score import Score
+from sentifuse.targets.score_metrics import fitting_protocol, score
 
 
 def test_mosi_zeros_ties_and_values_out_of_range():
@@ -40,7 +42,7 @@ def test_a_constant_has_no_correlation():
 
 def test_scores_are_averaged_over_seeds_on_labelled_test_rows(saved):
     path = saved("id,split,seed,label,prediction\na,test,0,1,2\na,TEST,1,1,4\nb,valid,0,1,9\nc,test,0,,9\n")
-    scores = summarise(read_predictions(path), "test", "mosi")
+    scores = summarise(read_predictions(path)[0], "test", Score())
     assert scores["mae"] == pytest.approx((2, math.sqrt(2)))
     assert scores["corr"] == (None, None)
 
@@ -66,10 +68,12 @@ def test_an_empty_prediction_is_named(saved):
     ],
 )
 def test_only_the_scores_that_fit_the_labels_are_given(labels, asked, shown):
-    assert set(score(labels, labels, fitting_protocol(labels, asked))) == {"mae", "corr", *shown.split()}
+    assert set(score(labels, labels, fitting_protocol(labels, asked))) == {"mae", "corr", "ccc", *shown.split()}
 
 
-@given(st.lists(st.tuples(st.integers(-1, 1), st.floats(-3, 3, width=32)), min_size=1, max_size=30))
+@given(
+    st.lists(st.tuples(st.integers(-1, 1), st.floats(-3, 3, width=32, allow_subnormal=False)), min_size=1, max_size=30)
+)
 def test_three_classes_are_scored_on_every_row_as_scikit_learn_does(pairs):
     labels, predictions = zip(*pairs, strict=True)
     guesses, scores = [(y > 0.5) - (y < -0.5) for y in predictions], score(labels, predictions, "three classes")
@@ -83,4 +87,5 @@ def test_the_command_gives_random_guesses_on_a_scale_from_1_to_5_no_accuracy(sav
     assert json.loads(CliRunner().invoke(app, ["score", str(path), "--json", *options]).output).keys() == {
         "mae",
         "corr",
+        "ccc",
     }

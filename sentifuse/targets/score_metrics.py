@@ -1,4 +1,4 @@
-"""The field's scores, as the MMSA toolkit defines them. A score that is not defined for the rows is NaN.
+"""The metrics of a score, as the MMSA toolkit defines them, and CCC. One that is not defined for the rows is NaN.
 
 Each is computed for several weightings of the rows at once, (R, N), which is all that a bootstrap needs.
 """
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sentifuse.targets.base import Scores, Weights
+
 # The field scores in float32. That matters at the class edges, such as a label of 0.1 on CH-SIMS.
 Values = NDArray[np.float32]
-Weights = NDArray[np.float64]
-Scores = dict[str, NDArray[np.float64]]  # (R,) each
 
 SIMS_EDGES = {"acc2": [0.0], "acc3": [-0.1, 0.1], "acc5": [-0.7, -0.1, 0.1, 0.7]}  # an edge is in the class below it
 OUTER_CLASS = {"mosi": 3, "five classes": 2, "three classes": 1}  # of the protocols that round to whole numbers
@@ -133,6 +133,7 @@ def _regression(labels: Values, predictions: Values, weights: Weights) -> Scores
     return {
         "mae": _mean(np.abs(predictions - labels), weights),
         "corr": np.where(both_vary, covariance(x, y) / np.sqrt(variances[0] * variances[1]), np.nan),
+        "ccc": 2 * covariance(x, y) / (sum(variances) + _mean(predictions - labels, weights) ** 2),
     }
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sentifuse.errors import SentifuseError
-from sentifuse.fusion.evaluation.folds import fold_manifests
+from sentifuse.manifests.folds import fold_manifests
 from sentifuse.manifests.utterances import SPLITS, Manifest, Utterance
 
 MANIFEST = Manifest(Utterance(str(i // 6), str(i), SPLITS[i % 7 // 3], 1.0, speaker=f"s{i % 5}") for i in range(60))
