@@ -21,13 +21,14 @@ from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import Store
+from sentifuse.device import default_device
 from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.seeds import fit_seeds
-from sentifuse.fusion.training.trainer import TrainedSeed, default_device
+from sentifuse.fusion.training.trainer import TrainedSeed
 from sentifuse.machine import GRAPHS_VARIABLE
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.extractors.speech import SpeechSettings

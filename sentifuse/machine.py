@@ -5,12 +5,15 @@ import ctypes
 import gc
 import os
 import platform
+from pathlib import Path
 
 from sentifuse.errors import SentifuseError
 
 WORKERS_VARIABLE = "SENTIFUSE_WORKERS"
 SCHEDULER_VARIABLE = "SENTIFUSE_SCHEDULER"
+DEVICE_VARIABLE = "SENTIFUSE_DEVICE"
 GRAPHS_VARIABLE = "SENTIFUSE_CUDA_GRAPHS"
+GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg")]  # NVIDIA's, AMD's and WSL's
 MALLOC_LIMITS = {-1: 2**28, -3: 2**25}  # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 
 
@@ -22,13 +25,21 @@ def worker_count(default: int) -> int:
     return int(asked)
 
 
-def computes_in_bf16(device_type: str) -> bool:
-    """Whether the device has native bf16. Emulated bf16 is slower than fp32."""
-    import torch  # here, since only some commands need it
+def has_chosen_workers() -> bool:
+    return bool(os.environ.get(WORKERS_VARIABLE) or os.environ.get(SCHEDULER_VARIABLE))
 
-    if device_type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+
+def is_held_to_cpu() -> bool:
+    if (asked := os.environ.get(DEVICE_VARIABLE, "")).lower() not in ("", "cpu"):
+        raise SentifuseError(
+            f"{DEVICE_VARIABLE} is '{asked}'. Set it to cpu, or unset it. CUDA_VISIBLE_DEVICES chooses among GPUs."
+        )
+    return bool(asked)
+
+
+def has_gpu_driver() -> bool:
+    """Whether Linux has a driver for a GPU. This takes no time, unlike importing torch to ask."""
+    return any(map(Path.exists, GPU_DRIVERS))
 
 
 def tune_process() -> None:

@@ -8,12 +8,12 @@ A part whose data or peers are not given is left out, and says so.
 import argparse
 from pathlib import Path
 
-from benchmarks.speed import accuracy, commands, extraction, training
+from benchmarks.speed import accuracy, commands, extraction, large_text, training
 from benchmarks.speed.bench import Bench
 
 PARTS = {  # with the options that each needs
-    "text-mosi": (extraction.text_mosi, "mosi"),
-    "text-mosei": (extraction.text_mosei, "mosei"),
+    "text-mosi": (large_text.mosi, "mosi"),
+    "text-mosei": (large_text.mosei, "mosei"),
     "light": (extraction.light, "mosei"),
     "speech": (extraction.speech, "clips"),
     "mmsa-fet": (extraction.mmsa_fet, "clips", "peers"),
@@ -40,6 +40,7 @@ def main() -> None:
     parser.add_argument("--peers", type=path, help="the python of an environment with MMSA and MMSA-FET")
     parser.add_argument("--seconds", type=float, default=12, help="for each baseline, before it is scaled up; or inf")
     parser.add_argument("--rows", type=int, default=10**9, help="the most rows of a corpus to encode")
+    parser.add_argument("--encoders", nargs="+", default=["roberta", "modernbert"], help="of the preset `best`")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
 

@@ -1,4 +1,4 @@
-"""The scripts that people write, in fp32 with the libraries' own threads. Each imports only what it needs.
+"""The scripts that people write, with the libraries' own threads. Each imports only what it needs.
 
 Each gives the pieces of its job, their sizes, and a function that does one. Pieces are done until the time is up,
 in an order that spreads over all sizes, and the time is scaled up to the whole job.
@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
-from sentifuse.fusion.training.losses import TOTAL
-from sentifuse.fusion.training.outputs import predict_outputs
+from benchmarks.speed import rivals
 
 Job = tuple[Sequence, Sequence[float], Callable]
 
@@ -27,20 +26,24 @@ def _encoder(model: str, depth: int | None = None):
     return AutoModel.from_pretrained(model, **{"num_hidden_layers": depth} if depth else {}).requires_grad_(False)
 
 
-def text(model: str, texts: list[str], batch: int, depth: int | None) -> Job:
-    import torch
+def text(texts: list[str], batch: int, **encoder: object) -> Job:
+    """A piece is a batch of texts of similar length. `encoder` has the arguments of `rivals.load`."""
     from transformers import AutoTokenizer
 
-    tokenizer, encoder = AutoTokenizer.from_pretrained(model), _encoder(model, depth)
+    tokenizer, run = AutoTokenizer.from_pretrained(encoder["model"]), rivals.load(**encoder)
     rows = sorted(zip(map(len, tokenizer(texts).input_ids), texts, strict=True))
     batches = [rows[start : start + batch] for start in range(0, len(rows), batch)]
 
-    @torch.inference_mode()
     def encode(rows):
-        inputs = tokenizer([text for _, text in rows], padding=True, truncation=True, return_tensors="pt")
-        return encoder(**inputs).last_hidden_state.numpy()
+        inputs = tokenizer([text for _, text in rows], padding=True, truncation=True, return_tensors="np")
+        return run(inputs.input_ids, inputs.attention_mask)[inputs.input_ids == tokenizer.mask_token_id]
 
     return batches, [len(rows) * rows[-1][0] for rows in batches], encode
+
+
+def at_the_mask(**job: object) -> dict[str, list]:
+    batches, _, encode = text(**job)
+    return {"vectors": [vector.tolist() for rows in batches for vector in encode(rows)]}
 
 
 def speech(model: str, clips: list[tuple[str, float]], depth: int | None) -> Job:
@@ -94,6 +97,8 @@ def plain_loop(workspace: str, name: str, epochs: int) -> Job:
 
     from sentifuse.cache.store import Store
     from sentifuse.fusion.training.inputs import RunData
+    from sentifuse.fusion.training.losses import TOTAL
+    from sentifuse.fusion.training.outputs import predict_outputs
     from sentifuse.fusion.training.trainer import training_losses
     from sentifuse.workspace.config.params import read_params
     from sentifuse.workspace.corpus.manifest_file import recorded_manifest
@@ -173,7 +178,7 @@ def measure(job: Job, seconds: float) -> dict[str, float]:
 def peak() -> dict[str, float]:
     import torch
 
-    from sentifuse.machine import computes_in_bf16
+    from sentifuse.device import computes_in_bf16
 
     x, timings = torch.randn(2048, 2048).to(torch.bfloat16 if computes_in_bf16("cpu") else torch.float32), []
     for _ in range(30):
@@ -186,5 +191,6 @@ def peak() -> dict[str, float]:
 if __name__ == "__main__":
     name, path = sys.argv[1], Path(sys.argv[2])
     given = json.loads(path.read_text())
-    seconds = given.pop("seconds", None)
-    path.write_text(json.dumps(peak() if name == "peak" else measure(globals()[name](**given), seconds)))
+    seconds = given.pop("seconds", None)  # only a job that is to be timed has any
+    found = (rivals.convert if name == "convert" else globals()[name])(**given)
+    path.write_text(json.dumps(measure(found, seconds) if seconds else found or {}))

@@ -19,6 +19,7 @@ from sentifuse.manifests.utterances import Manifest
 from sentifuse.workspace.config.presets import fit_preset
 
 ROOT = Path(__file__).parents[2]
+BASELINES = [sys.executable, "-m", "benchmarks.speed.baselines"]
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,7 @@ class Bench:
 
     def baseline(self, name: str, /, **job: object) -> Cost:
         """One of baselines.py, in a process of its own. Its exit is not counted."""
-        found = self.script(
-            [sys.executable, "-m", "benchmarks.speed.baselines"], name, seconds=self.options.seconds, **job
-        )
+        found = self.script(BASELINES, name, seconds=self.options.seconds, **job)
         return Cost(found["start_up"], found["steady"], found["flops"])
 
     def script(self, command: list, name: str, environment: dict[str, str] | None = None, /, **job: object) -> dict:
@@ -133,8 +132,8 @@ class Bench:
 
     @cached_property
     def peak(self) -> float:
-        """Operations a second in large matrix products, on all cores, in the precision of `fast` features."""
-        return self.script([sys.executable, "-m", "benchmarks.speed.baselines"], "peak")["flops"]
+        """Operations a second in large matrix products, on all cores, in bf16 where the CPU has it and else in fp32."""
+        return self.script(BASELINES, "peak")["flops"]
 
     def ours(self, title: str, cost: Cost, small: float, flops: float = 0.0) -> str:
         times = f"small {cost.at(small):6.1f} s  large {cost.at(1):7.1f} s  steady {cost.steady:7.1f} s"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.speed.bench import Bench, Cost, beside, evenly_spaced, preset_features, write_rows
+from benchmarks.speed.rivals import FP32
 from benchmarks.timing import whole_process
 from sentifuse.manifests.labels import clean_text
 from sentifuse.pipeline.media.decoding import describe
@@ -25,30 +26,11 @@ def extract(bench: Bench, rows: Sequence[dict], features: dict, media: Path | No
     return Cost.through((small, runs[0].seconds), (1, runs[1].seconds), runs[1].gigabytes), small
 
 
-def text_baseline(bench: Bench, rows: Sequence[dict], feature: dict, batch: int, equal_depth: bool) -> Cost:
+def text_job(rows: Sequence[dict], feature: dict, batch: int, equal_depth: bool) -> dict:
+    """The arguments of the baseline `text`, in fp32."""
     texts = [feature.get("prompt", "{text}").replace("{text}", clean_text(row["text"])) for row in rows]
-    depth = max(feature["layers"]) if equal_depth else None
-    return bench.baseline("text", model=feature["model"], texts=texts, batch=batch, depth=depth)
-
-
-def text_mosi(bench: Bench) -> Iterator[str]:
-    return _text(bench, "CMU-MOSI", bench.rows(bench.options.mosi))
-
-
-def text_mosei(bench: Bench) -> Iterator[str]:
-    return _text(bench, "CMU-MOSEI", bench.rows(bench.options.mosei))
-
-
-def _text(bench: Bench, corpus: str, rows: Sequence[dict]) -> Iterator[str]:
-    ours, small = extract(bench, rows, features := preset_features("best", "roberta"))
-    theirs = {
-        title + ", at equal depth" * equal: text_baseline(bench, rows, features["roberta"], batch, equal)
-        for title, batch in (("one at a time", 1), ("sorted batches", 32))
-        for equal in (False, True)
-    }
-    flops = theirs["one at a time, at equal depth"].flops
-    yield bench.ours(f"RoBERTa-large, {len(rows):,} utterances of {corpus}", ours, small, flops)
-    yield from (beside(title, cost, ours, small) for title, cost in theirs.items())
+    encoder = {"model": feature["model"], "layers": feature["layers"], "runtime": FP32}
+    return encoder | {"texts": texts, "batch": batch, "depth": max(feature["layers"]) if equal_depth else None}
 
 
 def light(bench: Bench) -> Iterator[str]:
@@ -56,7 +38,7 @@ def light(bench: Bench) -> Iterator[str]:
     ours, small = extract(bench, rows, features)
     theirs = []
     for equal in (False, True):  # one script would run both encoders, and start once
-        first, second = (text_baseline(bench, rows, feature, 1, equal) for feature in features.values())
+        first, second = (bench.baseline("text", **text_job(rows, feature, 1, equal)) for feature in features.values())
         theirs.append(Cost(first.start_up, first.steady + second.steady, first.flops + second.flops))
     yield bench.ours(f"The light preset's text stages, {len(rows):,} utterances", ours, small, theirs[1].flops)
     yield beside("one at a time", theirs[0], ours, small)

@@ -1,9 +1,6 @@
 """The facts of each public benchmark: its labels, its official splits, and the scores that papers report on it."""
 
-from collections import Counter
 from dataclasses import dataclass
-
-from sentifuse.manifests.utterances import SPLITS, Manifest
 
 FROM_THE_PAPERS = (
     "As printed in the CAGMamba and MCAF papers. CAGMamba and Self-MM fine-tune their text encoder. "
@@ -19,18 +16,10 @@ class Benchmark:
     target: str = ""  # as for `init --target`, where it is not the role `label`
     classes: int = 0  # of the target that the published scores are about
     language: str
-    sizes: tuple[int, int, int]  # of the official splits
+    sizes: tuple[int, int, int]  # of the official splits. Only on those do scores compare with the published ones
     metrics: tuple[str, ...]
     published: dict[str, tuple[str, ...]]  # each method's test scores on `metrics`, with the digits that were printed
     source: str = FROM_THE_PAPERS
-
-    def matches(self, manifest: Manifest) -> bool:
-        """Whether the corpus has the official splits' sizes.
-
-        Only then do its scores compare with the published ones.
-        """
-        sizes = Counter(utterance.split for utterance in manifest)
-        return tuple(sizes[split] for split in SPLITS) == self.sizes
 
 
 BENCHMARKS = {

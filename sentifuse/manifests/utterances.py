@@ -75,6 +75,10 @@ class Manifest:
     def training(self) -> list[Utterance]:
         return [u for u in self.utterances if u.split == "train" and u.is_labelled]
 
+    @property
+    def split_sizes(self) -> tuple[int, ...]:
+        return tuple(sum(u.split == split for u in self.utterances) for split in SPLITS)
+
     def changed(self, utterances: Iterable[Utterance], original: "Manifest | None" = None) -> "Manifest":
         """Other utterances, with the same targets."""
         return Manifest(utterances, original, self.targets)

@@ -6,15 +6,21 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecCluster, as_completed
+from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecCluster, as_completed, get_worker
 from distributed.system import MEMORY_LIMIT
 
 from sentifuse.errors import SentifuseError
-from sentifuse.machine import SCHEDULER_VARIABLE, WORKERS_VARIABLE, tune_process, worker_count
+from sentifuse.machine import (
+    SCHEDULER_VARIABLE,
+    WORKERS_VARIABLE,
+    has_gpu_driver,
+    is_held_to_cpu,
+    tune_process,
+    worker_count,
+)
 from sentifuse.pipeline.isolation import KILLED, run_isolated
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.pipeline.tasks import Job, Outcome, run_task
@@ -22,8 +28,9 @@ from sentifuse.pipeline.tasks import Job, Outcome, run_task
 BYTES_PER_WORKER = 4 * 2**30
 MOST_DEATHS = 12  # for each worker, with no task ending in between
 THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "RAYON")
-GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg")]  # NVIDIA's, AMD's and WSL's
 LOOPBACK = "127.0.0.1"
+
+Runner = Callable[[FeatureSettings, list[Job]], Outcome]
 
 
 def run_tasks(settings: FeatureSettings, tasks: Sequence[list[Job]]) -> Generator[Outcome, None, None]:
@@ -51,7 +58,7 @@ def run_tasks(settings: FeatureSettings, tasks: Sequence[list[Job]]) -> Generato
 
 def _completed(
     client: Client,
-    run: Callable[[FeatureSettings, list[Job]], Outcome],
+    run: Runner,
     settings: FeatureSettings,
     waiting: deque[list[Job]],
     at_once: Callable[[], int],
@@ -62,7 +69,7 @@ def _completed(
     while waiting or jobs_of:
         for _ in range(min(len(waiting), at_once() - len(jobs_of))):
             jobs = waiting.popleft()
-            future = client.submit(run, settings, jobs, pure=False)
+            future = client.submit(_with_all_threads, run, settings, jobs, pure=False)
             jobs_of[future] = jobs
             running.add(future)
         future = next(running)
@@ -71,6 +78,15 @@ def _completed(
         except KilledWorker:
             outcome = None
         yield jobs_of.pop(future), outcome
+
+
+def _with_all_threads(run: Runner, settings: FeatureSettings, jobs: list[Job]) -> Outcome:
+    """A worker runs one task at a time, so torch gets its threads. Dask would leave torch with one."""
+    if settings.uses_torch and (threads := get_worker().state.nthreads) > 1:
+        import torch
+
+        torch.set_num_threads(threads)
+    return run(settings, jobs)
 
 
 def _count_workers(client: Client) -> int:
@@ -93,19 +109,28 @@ def _existing_cluster(address: str) -> Iterator[Client]:
 
 
 def worker_environments(settings: FeatureSettings, tasks: int) -> list[dict[str, str]]:
-    """The environment of each local worker: one for each GPU, or else one for each core as far as memory allows."""
-    gpus = _gpus() if settings.uses_torch else []
-    count = min(tasks, worker_count(len(gpus) or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))))
-    return [{"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {} for i in range(count)]
+    """The environment of each local worker: one for each core, as far as memory allows.
+
+    Text needs only one to keep a GPU busy. Decoding clips and finding faces needs many, which then share the GPU.
+    """
+    gpus = _gpus() if settings.uses_torch else {}
+    most = len(gpus) * max(1, min(gpus.values()) // BYTES_PER_WORKER) if gpus else CPU_COUNT
+    fitting = 1 if gpus and settings.reads == "text" else min(most, CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER)
+    count = min(tasks, worker_count(max(1, len(gpus), fitting)))
+    return [{"CUDA_VISIBLE_DEVICES": list(gpus)[i % len(gpus)]} if gpus else {} for i in range(count)]
 
 
-def _gpus() -> list[str]:
-    if sys.platform == "linux" and not any(map(Path.exists, GPU_DRIVERS)):
-        return []
+def _gpus() -> dict[str, int]:
+    """Each GPU's bytes of memory, by its entry in CUDA_VISIBLE_DEVICES."""
+    if is_held_to_cpu() or (sys.platform == "linux" and not has_gpu_driver()):
+        return {}
     import torch  # here, since the workers would all wait for it
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [visible.split(",")[i] if visible else str(i) for i in range(torch.cuda.device_count())]
+    return {
+        visible.split(",")[i] if visible else str(i): torch.cuda.get_device_properties(i).total_memory
+        for i in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    }
 
 
 @contextmanager
@@ -116,7 +141,13 @@ def _local_cluster(environments: list[dict[str, str]]) -> Iterator[Client]:
         "distributed.scheduler.worker-ttl": None,  # an encoder may hold the interpreter for minutes
         # In place of Dask's own, which allow one thread and make malloc hand each freed tensor back to the system.
         "distributed.nanny.pre-spawn-environ": {f"{pool}_NUM_THREADS": threads for pool in THREAD_POOLS},
+        # Watching itself would take 5% of a core.
         "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.tick.limit": "1h",
+        "distributed.admin.system-monitor.interval": "60s",
+        "distributed.scheduler.work-stealing-interval": "1s",
+        "distributed.scheduler.active-memory-manager.start": False,
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
     }

@@ -1,7 +1,7 @@
 """Encoding rows with a progress bar, and writing the results to shards as they come."""
 
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -16,23 +16,25 @@ FIRST_SHARD_SECONDS, SHARD_SECONDS = 4, 30
 SHARD_BYTES = 64 * 2**20
 CRASHED = "its worker crashed on it"
 
+Loader = Callable[[FeatureSettings], Extractor]
+
 
 def encode_jobs(
-    title: str, settings: FeatureSettings, jobs: Sequence[Job], extractor: Extractor | None = None
+    title: str, settings: FeatureSettings, jobs: Sequence[Job], load: Loader | None = None
 ) -> Generator[Outcome, None, None]:
-    """Yield each task's outcome. The work runs on a Dask cluster, or in this process if an `extractor` is given."""
-    tasks = plan_tasks(settings, jobs)
-    if extractor or settings.reads == "table":  # a table has nothing to compute, so it is not worth a cluster
-        local = extractor or settings.load()
+    """Yield each task's outcome. The work runs on a Dask cluster, or in this process if `load` is given."""
+    sizes, done = {job.key: job.size for job in jobs}, 0
+    settings, tasks = settings.for_job(size := sum(sizes.values())), plan_tasks(settings, jobs)
+    if load or not settings.needs_cluster(size):
+        local = load(settings) if load else settings.load()
         outcomes = (run_jobs(local, task) for task in tasks)
     else:
         from sentifuse.pipeline.cluster import run_tasks  # here, since Dask is slow to import
 
         outcomes = run_tasks(settings, tasks)
 
-    sizes, done = {job.key: job.size for job in jobs}, 0
-    with progress_bar(transient=extractor is not None) as progress, closing(outcomes):
-        bar = progress.add_task(title, total=sum(sizes.values()), count=f"0/{len(jobs)} rows")
+    with progress_bar(transient=load is not None) as progress, closing(outcomes):
+        bar = progress.add_task(title, total=size, count=f"0/{len(jobs)} rows")
         for outcome in outcomes:
             yield outcome
             done += len(outcome.keys)

@@ -6,8 +6,9 @@ It is given the training rows and nothing else, and runs a fixed number of epoch
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,16 +18,15 @@ import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.helpers import disable_input_dtype_casting
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from sentifuse.cache.shards import Array
+from sentifuse.device import training_step
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, write_file
 from sentifuse.numerics.batching import map_by_length, shuffled_batches
-from sentifuse.numerics.masking import masked_mean
 from sentifuse.numerics.ridge import ridge_weights
-from sentifuse.pipeline.extractors.text import TOKENS_PER_BATCH, TextExtractor, TextSettings
+from sentifuse.pipeline.extractors.text import ONE_TOKEN, TextExtractor, TextSettings
 from sentifuse.targets.objective import Objective
 
 CHECKPOINT_SECONDS = 30
@@ -114,17 +114,10 @@ class LoraTrainer:
 
     def vectors(self, rows: Sequence[int]) -> Tensor:
         windows = [self.windows[row] for row in rows]
-        inputs = self.text.padded(windows)
         with self.frozen.skipped(rows):
-            states = self.text.encoder.states(**inputs)
-        pooling, parts = self.text.settings.pooling, []
-        if "mask" in pooling:
-            parts.append(states[range(len(rows)), [window.mask_position for window in windows]])
-        if "first" in pooling:
-            parts.append(states[:, 0])
-        if not {"mask", "first"}.issuperset(pooling):
-            parts.append(masked_mean(states, states.new_tensor(inputs["attention_mask"]), dim=1))
-        return torch.cat(parts, dim=1)
+            states = self.text.encoder.states(**self.text.padded(windows))
+        own = {pooling if pooling in ONE_TOKEN else "mean" for pooling in self.text.settings.pooling}
+        return torch.cat([self.text.vectors(states, windows, p) for p in ("mask", "first", "mean") if p in own], dim=1)
 
     def batches(self) -> list[list[int]]:
         """The batches of every epoch. They follow from the seed, so a resumed run gets the same ones."""
@@ -140,8 +133,6 @@ class LoraTrainer:
         with (
             torch.autocast(encoder.device.type, encoder.dtype, enabled=encoder.dtype != torch.float32),
             disable_input_dtype_casting(encoder.model),  # the factors are kept in fp32, but needn't be applied in it
-            # On a CPU, fused attention's backward pass is several times slower than the plain one.
-            sdpa_kernel(SDPBackend.MATH) if encoder.device.type == "cpu" else nullcontext(),
         ):
             vectors = self.vectors(rows)
         standardised = (vectors - self.mean) / self.std
@@ -157,8 +148,8 @@ class LoraTrainer:
     @torch.no_grad()
     def _linear_head(self) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
         """The vectors' mean and std, and each output's weights and bias. Random ones would wreck the features."""
-        budget, every = TOKENS_PER_BATCH[self.text.encoder.device.type], [range(len(self.windows))]
-        [rows] = map_by_length(lambda rows: list(self.vectors(rows)), every, self.lengths.__getitem__, budget)
+        every, length = [range(len(self.windows))], self.lengths.__getitem__
+        [rows] = self.text.tokens.run(partial(map_by_length, lambda rows: list(self.vectors(rows)), every, length))
         x = torch.stack(rows)
         mean, std = x.mean(dim=0), x.std(dim=0, correction=0) + 1e-6
         x = (x - mean) / std
@@ -209,7 +200,9 @@ def adapt(
     for step in range(trainer.resume(checkpoint) if checkpoint.exists() else 0, len(batches)):
         torch.manual_seed(step + len(batches) * trainer.settings.seed)
         lr_factor = min((step + 1) / (WARM_UP * len(batches)), 1, (1 - step / len(batches)) / (1 - WARM_UP))
-        if not math.isfinite(trainer.step(batches[step], trainer.settings.lr * lr_factor)):
+        with training_step("`batch_size` under `adapt`"):
+            loss = trainer.step(batches[step], trainer.settings.lr * lr_factor)
+        if not math.isfinite(loss):
             checkpoint.unlink(missing_ok=True)
             raise SentifuseError(
                 f"Tuning {settings.model} diverged. Lower `lr` under `adapt` from {trainer.settings.lr}."

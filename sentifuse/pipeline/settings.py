@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from sentifuse.cache.keys import AT_LAYER
 from sentifuse.errors import SentifuseError, require
@@ -68,6 +68,14 @@ class FeatureSettings:
     def is_adapted(self) -> bool:
         """Whether its encoder is first tuned on the training labels."""
         return False
+
+    def needs_cluster(self, size: int) -> bool:
+        """Whether to give a job of this size to Dask. A crashing decoder then ends only its worker."""
+        return True
+
+    def for_job(self, size: int) -> Self:
+        """The settings to load the extractor with, for a job of this size. The recipe stays the same."""
+        return self
 
     def load(self) -> Extractor:
         """Make the extractor, and load its model."""

@@ -8,13 +8,16 @@ import torch
 import transformers
 
 from sentifuse.cache.shards import Array
+from sentifuse.device import BatchSize, default_device
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.media import Clip
+from sentifuse.numerics.batching import map_by_length
 from sentifuse.pipeline.encoders.encoder import best_dtype, load_pretrained
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.media.decoding import read_audio
 from sentifuse.pipeline.settings import Unreadable
 
+CLIPS_PER_BATCH = {"cpu": 16, "gpu": 64}
 SILENT_BELOW = 1e-3  # -60 dB at the peak
 SPEECH = {"threshold": 0.3, "min_speech_duration_ms": 100}  # below the detector's own, so that a quiet "no" counts
 # Telugu takes some 50 tokens a second, and English 4. The limit ends a loop of repeated words early.
@@ -26,10 +29,11 @@ class Transcriber:
     def __init__(self, model: str, language: str | None = None) -> None:
         """Load the model. If no `language` is given, Whisper detects it for each clip."""
         settings = SpeechSettings(model=model)
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = default_device()
         self.processor = load_pretrained(transformers.WhisperProcessor.from_pretrained, settings)
         load = transformers.AutoModelForSpeechSeq2Seq.from_pretrained
         self.model = load_pretrained(load, settings, dtype=best_dtype(device, "fast")).to(device)
+        self.clips = BatchSize(device, **CLIPS_PER_BATCH)
         self.rate = self.processor.feature_extractor.sampling_rate
         known = getattr(self.model.generation_config, "lang_to_id", None) or {}
         if language and known and f"<|{language}|>" not in known:
@@ -58,7 +62,10 @@ class Transcriber:
         A clip is halved at a pause until each part fits Whisper's limits of 30 s and 448 tokens.
         """
         fitting = [n for n, wave in enumerate(waveforms) if len(wave) <= self.processor.feature_extractor.n_samples]
-        texts = dict(zip(fitting, self._generate([waveforms[n] for n in fitting]), strict=True)) if fitting else {}
+        [generated] = self.clips.run(
+            partial(map_by_length, self._generate, [[waveforms[n] for n in fitting]], lambda _: 1)
+        )
+        texts = dict(zip(fitting, generated, strict=True))
         whole: list[str | None] = []
         for number, waveform in enumerate(waveforms):
             text, is_cut_off = texts.get(number, ("", True))

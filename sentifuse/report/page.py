@@ -41,7 +41,7 @@ class Report:
     @cached_property
     def published(self) -> tuple[Benchmark, Section] | None:
         """The benchmark that this corpus is, by its splits' sizes or its title, and the target that has its scores."""
-        benchmarks = (b for b in BENCHMARKS.values() if b.matches(self.manifest) or b.title == self.title)
+        benchmarks = (b for b in BENCHMARKS.values() if b.sizes == self.manifest.split_sizes or b.title == self.title)
         return next(((b, s) for b in benchmarks for s in self.sections if len(s.target.names) == b.classes), None)
 
     def render(self) -> str:

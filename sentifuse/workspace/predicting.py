@@ -15,10 +15,10 @@ import numpy as np
 from sentifuse.cache.memory import MemoryStore
 from sentifuse.cache.shards import Views
 from sentifuse.cache.store import INDEX_FILE, Store
+from sentifuse.device import default_device
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.training.inputs import RunData
-from sentifuse.fusion.training.trainer import default_device
 from sentifuse.manifests.columns import chosen_names
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.formats.reader import OTHER_FORMATS, RECORDING
@@ -244,8 +244,8 @@ class Predictor:
         require_content(name, request, absent - reasons.keys())
         if new:
             settings = self.run.with_model_path(name, self._memos / HASHES_FILE)
-            extractor = None if self.cluster and len(new) >= ROWS_FOR_A_CLUSTER else self._load_extractor(settings)
-            for outcome in encode_rows(name, settings, request, new, extractor):
+            load = None if self.cluster and len(new) >= ROWS_FOR_A_CLUSTER else self._load_extractor
+            for outcome in encode_rows(name, settings, request, new, load):
                 keep(outcome.rows)
                 reasons |= outcome.unreadable | dict.fromkeys(outcome.crashed, CRASHED)
         return MemoryStore(without_rows(request.index, reasons), values)

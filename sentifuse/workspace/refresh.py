@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,7 +83,7 @@ def _write_manifests(workspace: Workspace) -> set[Path]:
     # All else that the report shows, and DVC would miss: it compares params without their order, and no `about`.
     # Git ignores this, since it would conflict in every merge.
     shown = [
-        repr((list(params.features), params.runs, params.ablations, params.dataset)),
+        repr((list(params.features), params.runs, params.ablations, replace(params.dataset, labels="", media=""))),
         [u.text for u in corpus.manifest],
         *corpus.labels.describe_columns(),
     ]

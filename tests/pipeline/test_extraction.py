@@ -4,13 +4,16 @@ import os
 import signal
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Shard
 from sentifuse.pipeline.cluster import worker_environments
 from sentifuse.pipeline.extraction import CRASHED, encode_jobs, write_shards
+from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.pipeline.isolation import KILLED
 from sentifuse.pipeline.settings import FeatureSettings, Unreadable
@@ -63,13 +66,20 @@ def test_bad_rows_of_every_kind_leave_the_others_unharmed(tmp_path):
     assert failed == {"disk": "disk", "killed": KILLED, "no memory": KILLED}
 
 
-def test_each_visible_gpu_gets_a_worker_of_its_own(monkeypatch):
-    monkeypatch.setattr("sentifuse.pipeline.cluster.GPU_DRIVERS", [Path(__file__)])
+@pytest.mark.parametrize(
+    ("kind", "cores", "each"), [(TextSettings, 16, 1), (SpeechSettings, 16, 3), (SpeechSettings, 1, 1)]
+)
+def test_each_visible_gpu_gets_a_worker_and_for_clips_as_many_as_fit(monkeypatch, kind, cores, each):
+    monkeypatch.setattr("sentifuse.pipeline.cluster.CPU_COUNT", cores)
+    monkeypatch.setattr("sentifuse.pipeline.cluster.MEMORY_LIMIT", 128 * 2**30)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.get_device_properties", lambda _: SimpleNamespace(total_memory=12 * 2**30))
+    monkeypatch.setattr("sentifuse.machine.GPU_DRIVERS", [Path(__file__)])
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.delenv("SENTIFUSE_WORKERS", raising=False)
-    environments = worker_environments(TextSettings(model="any"), tasks=9)
-    assert environments == [{"CUDA_VISIBLE_DEVICES": "3"}, {"CUDA_VISIBLE_DEVICES": "5"}]
+    environments = worker_environments(kind(model="any"), tasks=9)
+    assert environments == each * [{"CUDA_VISIBLE_DEVICES": "3"}, {"CUDA_VISIBLE_DEVICES": "5"}]
 
 
 def test_long_clips_of_one_task_are_not_all_held_at_once():

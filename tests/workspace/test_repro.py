@@ -134,7 +134,7 @@ def test_dvcs_own_views_show_the_runs(workspace):
     ]
     assert columns[columns.index("Created") + 1 :] == [*scores, "runs.gcmn.lr"]
     assert "runs/mcaf/metrics.json:test.mae.mean" in workspace.run("dvc", "exp", "show", "--csv")
-    assert "mcaf: validation MAE of every seed" in (workspace.root / "dvc_plots/index.html").read_text()
+    assert "mcaf: validation error of every seed" in (workspace.root / "dvc_plots/index.html").read_text()
 
 
 def test_stretches_of_a_recording_are_redone_one_by_one_and_unlabelled_rows_are_predicted(workspace):

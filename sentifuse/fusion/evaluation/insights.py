@@ -71,7 +71,7 @@ def measure_cost(head: nn.Module, data: RunData) -> tuple[float, float]:
 def _explain(head: nn.Module, data: RunData, rows: Positions) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """The head's insights and its vectors to probe, in the order of `rows`."""
     head.eval()
-    batches = [(places, head(replace(batch, explain=True))) for places, batch in data.prediction_batches(rows)]
+    batches = data.map_batches(lambda batch: head(replace(batch, explain=True)), rows)
     order = np.argsort(np.concatenate([places for places, _ in batches]))
 
     def joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from sentifuse.cache.store import Store
+from sentifuse.device import default_device
 from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.evaluation.predictions import MeanStd, summarise
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.progress import TrainingProgress
-from sentifuse.fusion.training.trainer import default_device
 from sentifuse.manifests.folds import fold_manifests
 from sentifuse.manifests.utterances import UNSEEN, Manifest
 from sentifuse.targets.base import Target

@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from sentifuse.device import computes_in_bf16
 from sentifuse.fusion.heads.attention import TimeConvolution
-from sentifuse.machine import computes_in_bf16
 
 LARGE_PRODUCT = 3_000_000  # multiplications. Below this, converting costs more than bf16 saves
 LEVELS = 2**15  # to which a dropout's chance is rounded

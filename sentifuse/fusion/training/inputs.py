@@ -5,8 +5,9 @@ They are kept on the device. Sequences that are too large for that stay on disk,
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from torch import Tensor
 from sentifuse.cache.keys import AT_LAYER
 from sentifuse.cache.memory import AnyStore
 from sentifuse.cache.shards import Array
+from sentifuse.device import BatchSize
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.settings import STREAMS, FeatureView, Perturbation, RunSettings, StreamName
@@ -34,6 +36,7 @@ PREDICTION_BATCH = 128
 MOST_CPU_BYTES = 2 * 2**30  # of sequences; a GPU may give them half of its free memory
 
 Positions = NDArray[np.intp]
+Result = TypeVar("Result")
 
 
 def choose_views(names: Sequence[str], stores: Mapping[str, AnyStore], axis: str) -> list[FeatureView]:
@@ -82,6 +85,8 @@ class RunData:
         halves = 2 if run.speakers == "apart" else 1
         self.widths: dict[str, int] = {name: halves * width for name, width in self._stream_widths.items()}
         self._same_speaker: Tensor | None = None
+        on_cpu = PREDICTION_BATCH // 4 if run.model.axis == "steps" else PREDICTION_BATCH  # where padding costs time
+        self._prediction_batch = BatchSize(device, cpu=on_cpu, gpu=PREDICTION_BATCH)
         self._perturbation, self._noise = Perturbation(), torch.Generator()
         self._resident: dict[StreamName, tuple[Tensor, Tensor, Tensor]] = {}
         self._turns = Turns(manifest, run) if run.model.axis == "turns" else None
@@ -130,13 +135,15 @@ class RunData:
         own: Positions = rows[~np.isnan(self.labels[rows, columns]).all(axis=1)]
         return own
 
-    def prediction_batches(self, rows: Positions) -> Iterator[tuple[Positions, Batch]]:
-        """Yield batches of utterances with similar lengths, each with its indices into `rows`."""
+    def map_batches(self, work: Callable[[Batch], Result], rows: Positions) -> list[tuple[Positions, Result]]:
+        """Call `work` on batches of utterances with similar lengths. Each result comes with its indices into `rows`."""
         order = np.argsort(self.lengths[rows], kind="stable")
-        padding_costs = self.run.model.axis == "steps" and self.device.type == "cpu"
-        size = PREDICTION_BATCH // 4 if padding_costs else PREDICTION_BATCH
-        for start in range(0, len(rows), size):
-            yield (places := order[start : start + size]), self.batch(rows[places])
+
+        def in_batches(size: int) -> list[tuple[Positions, Result]]:
+            batches = (order[start : start + size] for start in range(0, len(rows), size))
+            return [(places, work(self.batch(rows[places]))) for places in batches]
+
+        return self._prediction_batch.run(in_batches)
 
     def perturbed(self, perturbation: Perturbation, seed: int) -> "RunData":
         """A copy in which some streams are masked and others are noisy, in the context turns too."""

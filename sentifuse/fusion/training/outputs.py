@@ -15,8 +15,8 @@ def predict_outputs(head: nn.Module, data: RunData, rows: Positions) -> Array:
     """(rows, W): each score on its labels' own scale, and the logits of each class or flag."""
     head.eval()
     scaled = np.empty((len(rows), data.objective.width), dtype=np.float32)
-    for places, batch in data.prediction_batches(rows):
-        scaled[places] = head(batch).prediction.reshape(len(places), -1).cpu().numpy()
+    for places, prediction in data.map_batches(lambda batch: head(batch).prediction, rows):
+        scaled[places] = prediction.reshape(len(places), -1).cpu().numpy()
     return data.scalings[LABEL].undo(scaled)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from sentifuse.device import training_step
 from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
@@ -39,15 +40,6 @@ class TrainedSeed:
     history: list[dict[str, float]]  # for each epoch: the mean of each loss, and the validation scores
     best_epoch: int  # counted from 1
     seconds: float
-
-
-def default_device() -> torch.device:
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    # So that a seed gives the same numbers on a GPU too.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    return torch.device("cuda")
 
 
 def fit(data: RunData, run: RunSettings, seed: int, on_step: OnStep = lambda *_: None) -> TrainedSeed:
@@ -134,11 +126,12 @@ def _backpropagation(head: nn.Module, run: RunSettings, device: torch.device) ->
         losses[TOTAL].backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
-    if device.type == "cpu" and not isinstance(run.model, CustomHeadSettings):
-        use_fast_cpu_layers(head)
-    if device.type == "cuda" and run.model.cuda_graph_safe and os.environ.get(GRAPHS_VARIABLE) == "1":
-        return CudaGraphStep(backpropagate)
-    return backpropagate
+    if device.type == "cpu":
+        if not isinstance(run.model, CustomHeadSettings):
+            use_fast_cpu_layers(head)
+        return backpropagate
+    replays = device.type == "cuda" and run.model.cuda_graph_safe and os.environ.get(GRAPHS_VARIABLE) == "1"
+    return training_step("the run's `batch_size`")(CudaGraphStep(backpropagate) if replays else backpropagate)
 
 
 def _without_some_streams(batch: Batch, chance: float) -> Batch:

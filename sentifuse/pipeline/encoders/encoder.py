@@ -1,6 +1,7 @@
 """A pretrained transformers encoder, run no deeper than the layers that are asked for."""
 
 import contextlib
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,13 +13,14 @@ from torch import Tensor, nn
 
 from sentifuse.cache.keys import AT_LAYER
 from sentifuse.cache.shards import Views
+from sentifuse.device import computes_in_bf16, default_device
 from sentifuse.errors import SentifuseError
-from sentifuse.machine import computes_in_bf16
 from sentifuse.pipeline.settings import EncoderSettings
 
 # Weights that a checkpoint may lack without harm: nothing that we read passes through them.
 UNUSED_WEIGHTS = ("pooler", "masked_spec_embed")
 TIME_MAJOR_MODELS = ("xlnet",)  # their layers' outputs are transposed, so only the whole model's can be read
+NARROWEST_FOR_INT8 = 256
 
 
 class _DeepEnough(Exception):
@@ -45,14 +47,14 @@ def count_layers(config: Any) -> int:
 
 
 class Encoder:
-    def __init__(self, settings: EncoderSettings, adapter: str = "") -> None:
-        """`adapter` is the path of LoRA factors to merge into the weights."""
-        self.settings = settings
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.dtype = best_dtype(self.device, settings.precision)
-        dtype = torch.float32 if adapter else self.dtype  # added in bf16, an adapter's small changes would be lost
+    def __init__(self, settings: EncoderSettings, adapter: str = "", for_int8: bool = False) -> None:
+        """`adapter` is the path of LoRA factors to merge into the weights. `for_int8` prepares for `try_int8`."""
+        self.settings, self.device = settings, default_device()
+        # Added in bf16, an adapter's small changes would be lost.
+        self.dtype = torch.float32 if adapter or for_int8 else best_dtype(self.device, settings.precision)
+        self.is_int8 = False
         model, report = load_pretrained(
-            transformers.AutoModel.from_pretrained, settings, dtype=dtype, output_loading_info=True
+            transformers.AutoModel.from_pretrained, settings, dtype=self.dtype, output_loading_info=True
         )
         if random := sorted(key for key in report["missing_keys"] if not any(s in key for s in UNUSED_WEIGHTS)):
             raise SentifuseError(f"{settings.model} has no trained weights for {random[0]}. Choose another model.")
@@ -72,15 +74,26 @@ class Encoder:
         self._drop_later_layers()
         if adapter:
             self._merge(safetensors.torch.load_file(adapter))
+        if not for_int8:
+            self._use_best_dtype()
         self.model.to(self.device)
+
+    def try_int8(self, encode: Callable[[], Sequence[Views]]) -> None:
+        """Switch to int8 if the model is wide enough to gain, and what `encode` gives stays close to fp32."""
+        from sentifuse.pipeline.encoders import int8  # here, since it needs numba
+
+        is_wide = getattr(self.model.config, "hidden_size", 0) >= NARROWEST_FOR_INT8
+        self.is_int8 = is_wide and int8.convert(self.model, encode)
+        if not self.is_int8:
+            self._use_best_dtype()
 
     @torch.inference_mode()
     def __call__(self, **inputs: Any) -> Tensor:
-        """Compute `states` without gradients, and return them on the CPU."""
+        """Compute `states` without gradients, and check them. They stay on the device."""
         states = self.states(**inputs)
         if not states.sum().isfinite():
             raise SentifuseError(f"{self.settings.model} gave values that are not finite. Try `precision: exact`.")
-        return states.cpu()
+        return states
 
     def states(self, **inputs: Any) -> Tensor:
         """Run the model. Return (rows, steps, width) in fp32: the mean of `layers`, then each of `keep_layers`."""
@@ -147,8 +160,12 @@ class Encoder:
         """Add each pair of low-rank factors to its weights, so that the adapted encoder costs no more than before."""
         for name in {key.rpartition(".")[0] for key in adapter}:
             self.model.get_submodule(name).weight += adapter[f"{name}.up"] @ adapter[f"{name}.down"]
-        for weights in self.model.parameters():  # not the buffers: rotary positions need their fp32
-            weights.data = weights.data.to(self.dtype)
+
+    def _use_best_dtype(self) -> None:
+        if self.dtype != (best := best_dtype(self.device, self.settings.precision)):
+            self.dtype = best
+            for weights in self.model.parameters():  # not the buffers: rotary positions need their fp32
+                weights.data = weights.data.to(best)
 
 
 def _as_steps(state: Tensor) -> Tensor:

@@ -91,7 +91,7 @@ class SpeechEncoder(Encoder):
         states = self(
             input_values=pad_sequence(rows, batch_first=True),
             attention_mask=pad_sequence([torch.ones(len(row), dtype=torch.long) for row in rows], batch_first=True),
-        )
+        ).cpu()
         return [state[:frames].numpy() for state, frames in zip(states, self._frames(), strict=True)]
 
     def _trimmed_states(self, windows: list[Array]) -> list[Array]:
@@ -101,13 +101,13 @@ class SpeechEncoder(Encoder):
             steps = math.ceil(len(window) / samples_per_step)
             model.config.max_source_positions = steps
             model.embed_positions = nn.Embedding.from_pretrained(self._positions[:steps])
-            states.append(self(**self._inputs(window, max_length=steps * samples_per_step))[0].numpy())
+            states.append(self(**self._inputs(window, max_length=steps * samples_per_step))[0].cpu().numpy())
         return states
 
     def _single_states(self, windows: list[Array]) -> list[Array]:
         states = []
         for window in windows:
-            state = self(**self._inputs(window))[0].numpy()
+            state = self(**self._inputs(window))[0].cpu().numpy()
             filled_to = getattr(self.preprocess, "n_samples", len(window))  # Whisper fills every input up to 30 s
             states.append(state[: math.ceil(len(state) * len(window) / filled_to)])
         return states

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from sentifuse.pipeline.media.face_tracking import follow_face
 from sentifuse.pipeline.settings import ClipSettings, EncoderSettings
 
 CROP_LINES = 480  # frames are cropped at this size at most
-PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 256 * 224**2}
+PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "gpu": 256 * 224**2}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class FaceExtractor:
         import torch
         from transformers.image_processing_base import ImageProcessingMixin
 
+        from sentifuse.device import BatchSize
         from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
         from sentifuse.pipeline.media.face_detection import FaceFinder
 
@@ -59,6 +61,7 @@ class FaceExtractor:
         self.mean = torch.tensor(processor["image_mean"] if normalises else 0.0).reshape(-1, 1, 1)
         self.std = torch.tensor(processor["image_std"] if normalises else 1.0).reshape(-1, 1, 1)
         self.encoder = Encoder(settings)
+        self.pixels = BatchSize(self.encoder.device, **PIXELS_PER_BATCH)
         takes = inspect.signature(self.encoder.model.forward).parameters
         self.any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
 
@@ -74,8 +77,7 @@ class FaceExtractor:
 
     def encode(self, inputs: Sequence[Sequence[Image | None]]) -> list[Views]:
         crops = [[crop for crop in frames if crop is not None] for frames in inputs]
-        budget = PIXELS_PER_BATCH[self.encoder.device.type]
-        vectors = map_by_length(self._vectors, crops, lambda _: self.settings.size**2, budget)
+        vectors = self.pixels.run(partial(map_by_length, self._vectors, crops, lambda _: self.settings.size**2))
         rows = []
         for frames, found in zip(inputs, vectors, strict=True):
             steps = np.full((len(frames), len(found[0])), np.nan, dtype=np.float32)
@@ -85,4 +87,4 @@ class FaceExtractor:
 
     def _vectors(self, crops: list[Image]) -> list[Array]:
         pixels = (self.mean.new_tensor(np.stack(crops)).permute(0, 3, 1, 2) / 255 - self.mean) / self.std
-        return list(self.encoder(pixel_values=pixels, **self.any_size).mean(dim=1).numpy())
+        return list(self.encoder(pixel_values=pixels, **self.any_size).mean(dim=1).cpu().numpy())

@@ -17,7 +17,7 @@ from sentifuse.pipeline.media.face_tracking import Face, follow_face
 from sentifuse.pipeline.settings import ClipSettings
 
 LINES = 360
-FRAMES_PER_BATCH = {"cpu": 4, "cuda": 32}
+FRAMES_PER_BATCH = {"cpu": 4, "gpu": 32}
 BOX = ["FaceRectX", "FaceRectY", "FaceRectWidth"]
 POSE = ["Pitch", "Roll", "Yaw"]
 
@@ -42,13 +42,15 @@ class PyFeatExtractor:
         import huggingface_hub
         import torch
 
+        from sentifuse.device import BatchSize, default_device
+
         if settings.revision not in ("", installed := version("py-feat")):
             raise SentifuseError(
                 f"This feature is made with py-feat {settings.revision}, but {installed} is installed. "
                 f"Install py-feat=={settings.revision}, or set `revision: {installed}` to encode every clip again."
             )
         self.settings = settings
-        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.frames = BatchSize(device := default_device(), **FRAMES_PER_BATCH)
         feat, download = import_pyfeat(), huggingface_hub.hf_hub_download
 
         def into_hf_home(*arguments: Any, **options: Any) -> Any:  # py-feat asks for its own package's folder
@@ -58,26 +60,28 @@ class PyFeatExtractor:
         try:
             # py-feat turns gradients off for good; leaving this block restores them.
             with torch.no_grad(), patch.object(huggingface_hub, "hf_hub_download", into_hf_home):
-                self.detector = feat.Detectorv2(device=self.device, identity_model=None, amp=False)
+                self.detector = feat.Detectorv2(device=device.type, identity_model=None, amp=False)
         except OSError as error:
             raise SentifuseError(f"Can't load py-feat's weights: {error}") from None
         self.columns = [*self.detector.multitask.au_names, *self.detector.multitask.emotion_names, *POSE]
 
     def read(self, turns: Sequence[Clip]) -> Array:
         no_face = np.full(len(self.columns), np.nan, dtype=np.float32)
-        rows = (row for clip in turns for row in follow_face(self._faces(clip), clip.side))
+        rows = self.frames.run(
+            lambda size: [row for clip in turns for row in follow_face(self._faces(clip, size), clip.side)]
+        )
         return np.stack([no_face if row is None else row for row in rows])
 
     def encode(self, inputs: Sequence[Array]) -> list[Views]:
         return [pool_steps(steps, self.settings.pooling) for steps in inputs]
 
-    def _faces(self, clip: Clip) -> Iterator[list[Face[Array]]]:
+    def _faces(self, clip: Clip, batch_size: int) -> Iterator[list[Face[Array]]]:
         import torch
 
         from sentifuse.pipeline.media.decoding import read_frames
 
         frames = read_frames(clip, self.settings.rate, LINES)
-        while images := list(islice(frames, FRAMES_PER_BATCH[self.device])):
+        while images := list(islice(frames, batch_size)):
             batch = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
             found = self.detector.detect(batch, data_type="tensor", batch_size=len(images), progress_bar=False)
             # One row a face, and one row of NaN for a frame with none.

@@ -14,7 +14,7 @@ from sentifuse.pipeline.settings import ClipSettings, EncoderSettings
 
 WINDOW_SECONDS = 20  # a longer clip is encoded in equal windows, so memory stays bounded
 SHORTEST_SECONDS = 0.1  # a shorter clip is padded with silence, since the convolutions need some samples
-SECONDS_PER_BATCH = {"cpu": 20, "cuda": 600}
+SECONDS_PER_BATCH = {"cpu": 20, "gpu": 600}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +31,12 @@ class SpeechSettings(ClipSettings, EncoderSettings):
 
 class SpeechExtractor:
     def __init__(self, settings: SpeechSettings) -> None:
+        from sentifuse.device import BatchSize
         from sentifuse.pipeline.encoders.speech import SpeechEncoder
 
         self.settings, self.encoder = settings, SpeechEncoder(settings, settings.trim)
         self.sample_rate = self.encoder.sample_rate
+        self.seconds = BatchSize(self.encoder.device, **SECONDS_PER_BATCH)
 
     def read(self, turns: Sequence[Clip]) -> Array:
         from sentifuse.pipeline.media.decoding import read_audio
@@ -44,8 +46,9 @@ class SpeechExtractor:
     def encode(self, inputs: Sequence[Array]) -> list[Views]:
         """`inputs` are mono waveforms at `self.sample_rate`."""
         windows = [self._windows(waveform) for waveform in inputs]
-        budget = SECONDS_PER_BATCH[self.encoder.device.type] * self.sample_rate
-        states = map_by_length(self.encoder.frame_states, windows, len, budget)
+        states = self.seconds.run(
+            lambda seconds: map_by_length(self.encoder.frame_states, windows, len, seconds * self.sample_rate)
+        )
         lengths = [round(len(waveform) / self.sample_rate * self.settings.rate) for waveform in inputs]
         return [
             self.encoder.split(pool_steps(np.concatenate(row), self.settings.pooling, length))

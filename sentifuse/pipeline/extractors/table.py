@@ -24,6 +24,9 @@ class TableSettings(FeatureSettings):
     pooling: tuple[Pooling, ...] = ("mean",)
     file: str
 
+    def needs_cluster(self, size: int) -> bool:
+        return False  # there is nothing to compute
+
     def load(self) -> "TableExtractor":
         return TableExtractor(self)
 

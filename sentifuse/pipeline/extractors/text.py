@@ -2,27 +2,36 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sentifuse.cache.shards import Array, Views
+from sentifuse.cache.shards import Views
 from sentifuse.errors import DERIVED, SentifuseError, require
+from sentifuse.machine import has_chosen_workers
 from sentifuse.numerics.batching import map_by_length
 from sentifuse.numerics.pooling import pool_steps
+from sentifuse.pipeline.encoders import calibration
 from sentifuse.pipeline.settings import EncoderSettings, Unreadable
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MASK = "<mask>"
 TEXT = "{text}"
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32768}
+TOKENS_PER_BATCH = {"cpu": 1024, "gpu": 32768}
+# The sizes of job, in characters, that repay a start-up of some seconds: a cluster's, and int8's with and without bf16.
+LARGE_JOB, LARGE_JOB_IN_FP32 = 40_000, 5_000
 MAX_WINDOW = 2048  # tokens, even for encoders that take more: attention's memory grows with the square
 MAX_CHARACTERS = 100_000
 STOPS = tuple(".!?。！？")
 
 TextPooling = Literal["mean", "std", "first", "mask", "sequence"]
+ONE_TOKEN, EVERY_TOKEN = {"mask", "first"}, {"std", "sequence"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +56,7 @@ class TextSettings(EncoderSettings):
     name = "text"
     reads = "text"
     rows_per_task = 256
-    outside_recipe = ("context", "adapter_file")
+    outside_recipe = ("context", "adapter_file", "try_int8")
     in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "name_speakers", "adapt", "trained_on", "adapter")
 
     pooling: tuple[TextPooling, ...] = ("mean",)
@@ -58,6 +67,7 @@ class TextSettings(EncoderSettings):
     # Filled in by the workspace: a hash of the rows that the adapter is tuned on, and the adapter's place.
     trained_on: str = field(default="", metadata=DERIVED)
     adapter_file: str = field(default="", metadata=DERIVED)
+    try_int8: bool = field(default=False, metadata=DERIVED)  # see `for_job`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,6 +87,16 @@ class TextSettings(EncoderSettings):
     def is_adapted(self) -> bool:
         return self.adapt is not None
 
+    def needs_cluster(self, size: int) -> bool:
+        return size >= LARGE_JOB or has_chosen_workers()
+
+    def for_job(self, size: int) -> Self:
+        if LARGE_JOB_IN_FP32 <= size < LARGE_JOB:
+            from sentifuse.device import computes_in_bf16  # here, since a large job's own process needs no torch
+
+            return replace(self, try_int8=not computes_in_bf16("cpu"))
+        return replace(self, try_int8=size >= LARGE_JOB)
+
     def load(self) -> "TextExtractor":
         return TextExtractor(self)
 
@@ -93,19 +113,24 @@ class TextExtractor:
     def __init__(self, settings: TextSettings) -> None:
         import transformers
 
+        from sentifuse.device import BatchSize, computes_in_int8, default_device
         from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
 
         self.settings = settings
         self.tokenizer = load_pretrained(transformers.AutoTokenizer.from_pretrained, settings)
         if MASK in settings.prompt and not self.tokenizer.mask_token:
             raise SentifuseError(f"{settings.model} has no mask token. Take {MASK} out of the prompt.")
-        self.encoder = Encoder(settings, settings.adapter_file)
+        for_int8 = settings.try_int8 and settings.precision == "fast" and computes_in_int8(default_device().type)
+        self.encoder = Encoder(settings, settings.adapter_file, for_int8)
+        self.tokens = BatchSize(self.encoder.device, **TOKENS_PER_BATCH)
         config = self.encoder.model.config
         # RoBERTa and its kin number their positions from 2.
         positions = getattr(config, "max_position_embeddings", -1)
         self.limit = min(self.tokenizer.model_max_length, positions - 2 if positions > 0 else MAX_WINDOW, MAX_WINDOW)
         if len(self._whole([""])[0].tokens) > self.limit // 2:
             raise SentifuseError(f"The prompt fills over half of {settings.model}'s {self.limit} tokens. Shorten it.")
+        if for_int8:
+            self.encoder.try_int8(partial(self.encode, calibration.TEXTS))
 
     def read(self, turns: Sequence[str]) -> str:
         text = " ".join(turns)
@@ -115,9 +140,8 @@ class TextExtractor:
 
     def encode(self, inputs: Sequence[str]) -> list[Views]:
         windows = self.windows(inputs)
-        budget = TOKENS_PER_BATCH[self.encoder.device.type]
-        states = map_by_length(self._states, windows, lambda window: len(window.tokens), budget)
-        return [self._views(*row) for row in zip(windows, states, strict=True)]
+        views = self.tokens.run(partial(map_by_length, self._window_views, windows, lambda window: len(window.tokens)))
+        return [self._row_views(*row) for row in zip(windows, views, strict=True)]
 
     def windows(self, texts: Sequence[str]) -> list[list[Window]]:
         """Cut each text into windows that fit the encoder, by halving it at a space. No text is dropped."""
@@ -140,22 +164,41 @@ class TextExtractor:
         return windows
 
     def padded(self, windows: Sequence[Window]) -> dict[str, NDArray[np.int64]]:
-        lengths = np.array([len(window.tokens) for window in windows])
-        real = np.arange(lengths.max()) < lengths[:, None]
+        real = _real_tokens(windows)
         tokens = np.full(real.shape, self.tokenizer.pad_token_id or 0, dtype=np.int64)
         tokens[real] = list(chain.from_iterable(window.tokens for window in windows))
         return {"input_ids": tokens, "attention_mask": real.astype(np.int64)}
 
-    def _states(self, windows: list[Window]) -> list[Array]:
-        states = self.encoder(**self.padded(windows)).numpy()
-        return [state[: len(window.tokens)] for state, window in zip(states, windows, strict=True)]
+    def vectors(self, states: "Tensor", windows: Sequence[Window], pooling: str) -> "Tensor":
+        """Each window's state at its `mask` or its `first` token, or else its mean. This is done on the device."""
+        from sentifuse.numerics.masking import masked_mean  # here, since it needs torch
 
-    def _views(self, windows: list[Window], states: list[Array]) -> Views:
-        views = pool_steps(np.concatenate(states), [pooling for pooling in self.settings.pooling if pooling != "mask"])
-        if "mask" in self.settings.pooling:
-            at_masks = [state[window.mask_position] for window, state in zip(windows, states, strict=True)]
-            views["mask"] = np.mean(at_masks, axis=0, keepdims=True)
+        if pooling in ONE_TOKEN:
+            return states[range(len(windows)), [w.mask_position if pooling == "mask" else 0 for w in windows]]
+        return masked_mean(states, states.new_tensor(_real_tokens(windows)), dim=1)
+
+    def _window_views(self, windows: list[Window]) -> list[Views]:
+        """Every token's state leaves the device only if a pooling needs it."""
+        states, poolings = self.encoder(**self.padded(windows)), set(self.settings.pooling)
+        views = {name: self.vectors(states, windows, name)[:, None].cpu().numpy() for name in poolings - EVERY_TOKEN}
+        if poolings & EVERY_TOKEN:
+            views["sequence"] = states.cpu().numpy()
+        return [{name: x[n, : len(window.tokens)] for name, x in views.items()} for n, window in enumerate(windows)]
+
+    def _row_views(self, windows: list[Window], parts: list[Views]) -> Views:
+        views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if "sequence" in views:
+            views |= pool_steps(views.pop("sequence"), EVERY_TOKEN.intersection(self.settings.pooling))
+        if len(windows) > 1:
+            tokens = np.array([len(window.tokens) for window in windows], np.float32)
+            weights = {"mean": tokens, "mask": np.ones_like(tokens), "first": np.eye(len(tokens), dtype=np.float32)[0]}
+            views |= {n: np.average(views[n], 0, weights[n], keepdims=True) for n in weights.keys() & views.keys()}
         return self.encoder.split(views)
+
+
+def _real_tokens(windows: Sequence[Window]) -> NDArray[np.bool_]:
+    lengths = np.array([len(window.tokens) for window in windows])
+    return np.arange(lengths.max()) < lengths[:, None]
 
 
 def _halves(text: str) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from sentifuse.errors import SentifuseError, first_few
 from sentifuse.manifests.media import Clip
-from sentifuse.pipeline.extraction import encode_jobs
-from sentifuse.pipeline.settings import Extractor, FeatureSettings
+from sentifuse.pipeline.extraction import Loader, encode_jobs
+from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.pipeline.tasks import Job, Outcome
 from sentifuse.workspace.features.requests import Request
 from sentifuse.workspace.stamps import stamp
@@ -31,7 +31,7 @@ def encode_rows(
     settings: FeatureSettings,
     request: Request,
     keys: Iterable[str],
-    extractor: Extractor | None = None,
+    load: Loader | None = None,
     inputs: Iterable[Path] = (),
 ) -> Generator[Outcome, None, None]:
     """Yield the rows as they are encoded. If some failed for a passing reason, raise once the rest are done.
@@ -40,7 +40,7 @@ def encode_rows(
     """
     jobs = [Job(key, request.turns[key], sum(map(_size, request.turns[key]))) for key in keys]
     check_unchanged, failed = _unchanged(title, jobs, list(inputs)), {}
-    with closing(encode_jobs(title, settings, jobs, extractor)) as outcomes:
+    with closing(encode_jobs(title, settings, jobs, load)) as outcomes:
         for outcome in outcomes:
             check_unchanged(outcome.keys)
             failed.update(outcome.failed)

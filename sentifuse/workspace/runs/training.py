@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from sentifuse.device import default_device
 from sentifuse.files import link
 from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.evaluation.insights import gather_insights, measure_cost
@@ -17,7 +18,7 @@ from sentifuse.fusion.training.inputs import Positions, RunData
 from sentifuse.fusion.training.progress import TrainingProgress
 from sentifuse.fusion.training.saving import count_parameters, load_model, save_model
 from sentifuse.fusion.training.seeds import for_each_seed
-from sentifuse.fusion.training.trainer import TrainedSeed, default_device
+from sentifuse.fusion.training.trainer import TrainedSeed
 from sentifuse.manifests.folds import fold_manifests, has_only_folds, with_validation_folds
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EncoderSettings

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from transformers.models.mamba.modeling_mamba import MambaConfig, MambaMixer
 
 from sentifuse.fusion.heads.gcmn.kernel import kernel_scan_last
-from sentifuse.fusion.heads.gcmn.scan import BSSM, ScanBranch, scan_last
+from sentifuse.fusion.heads.gcmn.scan import BSSM, ScanBranch, decayed_reach, scan_last
 
 
 def plain_branch(branch, z):
@@ -69,10 +69,24 @@ def test_the_scan_is_that_of_transformers_mamba_in_values_and_gradients(steps):
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_cpu_kernel_gives_the_plain_values_and_gradients_however_far_a_step_has_decayed(seed):
+    torch.manual_seed(seed)
+    rows, steps, states, channels = torch.randint(1, 40, (4,)).tolist()
+    later = (4 * torch.randn(rows, channels, steps)).exp().mT * (torch.rand(rows, steps, 1) > 0.2)
+    inputs = later, -torch.randn(states, channels).exp(), torch.randn(rows, steps, states)
+    above, results = torch.randn(rows, steps, channels), []
+    for dtype in (torch.float32, torch.float64):  # the kernel takes only the first
+        own = [x.to(dtype, copy=True).requires_grad_() for x in inputs]
+        output = decayed_reach(*own)
+        assert ("DecayedReach" in output.grad_fn.name()) == (dtype == torch.float32)
+        results.append([x.float() for x in (output, *torch.autograd.grad((output * above).sum(), own))])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.skipif(not (torch.cuda.is_available() and find_spec("mamba_ssm")), reason="needs CUDA and mamba-ssm")
 def test_mamba_ssms_kernel_agrees():
     shapes = [(3, 6, 32), (3, 6, 32), (16, 32), (3, 6, 16), (3, 16)]
-    x, delta, a, b, c = inputs = [torch.rand(shape, device="cuda", requires_grad=True) for shape in shapes]
+    x, delta, a, b, c = (torch.rand(shape, device="cuda") for shape in shapes)
     outputs = [scan(x, delta, -a, b, c) for scan in (scan_last, kernel_scan_last)]
     torch.testing.assert_close(*outputs, rtol=1e-3, atol=1e-3)
-    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in outputs), rtol=1e-3, atol=1e-3)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sentifuse.device import default_device
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.settings import Perturbation, RunSettings
@@ -11,7 +12,7 @@ from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.saving import load_model, save_model
 from sentifuse.fusion.training.seeds import fit_seeds
-from sentifuse.fusion.training.trainer import default_device, fit
+from sentifuse.fusion.training.trainer import fit
 from sentifuse.manifests.utterances import Manifest, Utterance
 from tests.fusion.corpus import CPU, make_store
 

@@ -1,6 +1,6 @@
-"""mamba-ssm's CUDA kernel for the selective scan, used where it is installed and proves faster."""
+"""mamba-ssm's CUDA kernel for the selective scan, used to predict where it is installed and works."""
 
-import time
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
@@ -10,8 +10,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 Scan = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
-
-TRIAL_ROWS, TRIALS = 64, 10
 
 
 def kernel_scan_last(x: Tensor, delta: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
@@ -25,23 +23,26 @@ def kernel_scan_last(x: Tensor, delta: Tensor, a: Tensor, b: Tensor, c: Tensor) 
     return y[..., -1]
 
 
-@cache
-def faster_scan(ours: Scan, device: torch.device, steps: int, state_size: int, expanded: int) -> Scan:
-    """Choose between our scan and the kernel by timing both.
+def choose_scan(ours: Scan, device: torch.device, steps: int, state_size: int) -> Scan:
+    """Training always uses our scan: the kernel adds up its gradients in an order that differs from run to run.
 
-    For one or two steps ours is always used: it is only a few products, and its gradients are deterministic.
+    So do one or two steps, which take only a few products.
     """
-    if device.type != "cuda" or steps <= 2 or not find_spec("mamba_ssm"):
+    if device.type == "cpu" or steps <= 2 or torch.is_grad_enabled() or not _kernel_works(ours, device, state_size):
         return ours
-    shapes: list[tuple[int, ...]] = [(TRIAL_ROWS, steps, expanded)] * 2
-    shapes += [(state_size, expanded), (TRIAL_ROWS, steps, state_size), (TRIAL_ROWS, state_size)]
-    inputs = [torch.full(shape, 0.01, device=device, requires_grad=True) for shape in shapes]
+    return kernel_scan_last
 
-    @torch.enable_grad()
-    def seconds(scan: Scan) -> float:
-        started = time.perf_counter()
-        scan(*inputs).sum().backward()
-        torch.cuda.synchronize(device)
-        return time.perf_counter() - started
 
-    return min((ours, kernel_scan_last), key=lambda scan: min(seconds(scan) for _ in range(TRIALS)))
+@cache
+def _kernel_works(ours: Scan, device: torch.device, state_size: int) -> bool:
+    if not find_spec("mamba_ssm"):
+        return False
+    generator = torch.Generator().manual_seed(0)  # of its own, so that a seed's random numbers stay the same
+    shapes = [(2, 5, 8), (2, 5, 8), (state_size, 8), (2, 5, state_size), (2, state_size)]
+    x, delta, a, b, c = (torch.rand(shape, generator=generator).to(device) for shape in shapes)
+    try:
+        torch.testing.assert_close(*(scan(x, delta, -a, b, c) for scan in (kernel_scan_last, ours)), rtol=1e-3, atol=0)
+    except Exception as error:  # a build for another torch or GPU fails in many ways
+        print(f"mamba-ssm does not work here, so GCMN uses its own scan. {error!r}", file=sys.stderr)
+        return False
+    return True

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sentifuse.fusion.heads.gcmn.kernel import faster_scan
+from sentifuse.fusion.heads.gcmn.kernel import choose_scan
 
 
 def scan_last(x: Tensor, delta: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
@@ -26,9 +26,18 @@ def scan_last(x: Tensor, delta: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tens
     y = inputs[:, -1] * reach[:, -1].sum(dim=-1, keepdim=True)
     if x.shape[1] > 1:
         later = delta[:, 1:] if x.shape[1] == 2 else delta[:, 1:].flip(1).cumsum(1).flip(1)  # (B, T-1, E)
-        decay = (later[:, :, None] * a).exp_()  # (B, T-1, N, E)
-        y = y + (inputs[:, :-1] * (decay * reach[:, :-1, :, None]).sum(dim=2)).sum(dim=1)
+        y = y + (inputs[:, :-1] * decayed_reach(later, a, reach[:, :-1])).sum(dim=1)
     return y
+
+
+def decayed_reach(later: Tensor, a: Tensor, reach: Tensor) -> Tensor:
+    """How much of each step's input arrives, (B, T, E).  later: (B, T, E).  a: (N, E).  reach: (B, T, N)."""
+    if later.requires_grad and later.is_cpu and later.dtype == torch.float32:
+        from sentifuse.fusion.heads.gcmn.cpu_kernel import DecayedReach  # here, since it needs numba
+
+        fused: Tensor = DecayedReach.apply(later, a, reach)
+        return fused
+    return ((later[:, :, None] * a).exp_() * reach[..., None]).sum(dim=2)
 
 
 class ScanBranch(nn.Module):
@@ -57,7 +66,7 @@ class ScanBranch(nn.Module):
         x = F.silu(x)
         low_rank, b, c = self.select(x).split(self.sizes, dim=-1)
         delta = F.softplus(self.step(low_rank)) * mask
-        scan = faster_scan(scan_last, x.device, x.shape[1], b.shape[2], x.shape[2])
+        scan = choose_scan(scan_last, x.device, x.shape[1], b.shape[2])
         return scan(x, delta, -self.a_log.exp().view(-1, x.shape[2]), b, c[:, -1]) + self.skip * x[:, -1]
 
 

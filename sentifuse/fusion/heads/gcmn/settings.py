@@ -11,6 +11,7 @@ from sentifuse.fusion.heads.settings import NetworkSettings
 class GCMNSettings(NetworkSettings):
     name = "gcmn"
     implementation = "sentifuse.fusion.heads.gcmn.model:GCMN"
+    version = 2
     cuda_graph_safe = True
 
     layers: int = 2

@@ -20,7 +20,9 @@ def hsic(x: Tensor, y: Tensor, present: Tensor) -> Tensor:
     centring = torch.diag(weights) - pairs / count.clamp(min=1)
 
     def centred_kernel(z: Tensor) -> Tensor:
-        distances = (z[:, None] - z).square().sum(dim=-1)  # (B, B)
+        z = z - z[0].detach()  # so that rows which are all alike give distances of exactly 0
+        products = z @ z.T
+        distances = (products.diagonal()[:, None] + products.diagonal() - 2 * products).clamp(min=0)  # (B, B)
         return torch.exp(-distances / masked_mean(distances, pairs).clamp(min=1e-6)) @ centring
 
     return (centred_kernel(x) * centred_kernel(y).T).sum() / (count - 1).clamp(min=1) ** 2

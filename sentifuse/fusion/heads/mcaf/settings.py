@@ -10,6 +10,7 @@ from sentifuse.fusion.heads.settings import AttentionSettings
 class MCAFSettings(AttentionSettings):
     name = "mcaf"
     implementation = "sentifuse.fusion.heads.mcaf.model:MCAF"
+    version = 2
     axis = "steps"
     cuda_graph_safe = True
 

@@ -1,0 +1,86 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sentifuse.device import computes_in_int8
+from sentifuse.pipeline.encoders import int8
+from sentifuse.pipeline.extraction import encode_jobs
+from sentifuse.pipeline.extractors.text import LARGE_JOB, TextSettings
+from sentifuse.pipeline.tasks import Job
+from tests.workspace.driver import demo_rows
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available() or not computes_in_int8("cpu"), reason="needs an x86 CPU")
+
+SETTINGS = TextSettings(
+    model="FacebookAI/roberta-base", layers=(3, 4), prompt="{text}. It was <mask>.", pooling=("mask", "mean")
+)
+TEXTS = [row["text"] for row in demo_rows({f"synthetic0{n}": "train" for n in range(1, 5)})]
+
+
+def relative_error(channels=256, outputs=48, seed=0):
+    """Of a layer whose input has a large offset and a large spread in a few channels, as a transformer's has."""
+    torch.manual_seed(seed)
+    layer, spread, offset = (
+        torch.nn.Linear(channels, outputs, bias=seed % 2 == 0),
+        torch.ones(channels),
+        torch.zeros(channels),
+    )
+    spread[0], offset[-1] = 30, 500
+    sample, x = torch.randn(2, 3, 40, channels) * spread + offset
+    with torch.no_grad():
+        exact, rounded = layer(x), int8.Int8Linear(layer, sample.flatten(0, 1))(x)
+    return ((rounded - exact).std() / (exact - exact.mean(dim=(0, 1))).std()).item()
+
+
+@given(st.sampled_from([7, 24, 64, 82 * 32, 100]), st.integers(8, 70), st.integers(0, 100))
+def test_a_layer_of_any_size_keeps_its_values_despite_outliers(channels, outputs, seed):
+    assert relative_error(channels, outputs, seed) < 0.03
+
+
+def test_sums_do_not_saturate_without_vnni():
+    code = "from tests.pipeline.test_int8 import *; print(int8._weight_levels(), relative_error())"
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    levels, error = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
+    assert int(levels) == 64
+    assert float(error) < 0.03
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return replace(SETTINGS, precision="exact").for_job(LARGE_JOB).load()
+
+
+def test_a_large_job_runs_in_int8_under_the_same_recipe_and_meets_the_cosine_rule(exact):
+    settings = SETTINGS.for_job(LARGE_JOB)
+    assert settings.recipe_settings() == SETTINGS.recipe_settings()
+    extractor = settings.load()
+    assert (extractor.encoder.is_int8, exact.encoder.is_int8) == (True, False)
+    rows, alone = extractor.encode(TEXTS), [extractor.encode([text])[0] for text in TEXTS]
+    for view in SETTINGS.pooling:
+        assert 0.99 < int8.centred_cosines(exact.encode(TEXTS), rows, view).min() < 0.99999
+        assert int8.centred_cosines(rows, alone, view).min() > 0.99
+
+
+def test_a_model_that_int8_harms_runs_as_a_small_job_does(monkeypatch):
+    monkeypatch.setattr(int8, "LEVELS", 3)
+    monkeypatch.setattr(int8, "_weight_levels", lambda: 3)
+    extractor = SETTINGS.for_job(LARGE_JOB).load()
+    assert not extractor.encoder.is_int8
+    np.testing.assert_equal(extractor.encode(TEXTS), SETTINGS.for_job(1).load().encode(TEXTS))
+
+
+def test_a_small_job_starts_no_cluster_unless_the_user_has_chosen_workers(monkeypatch, tiny_bert):
+    settings = TextSettings(model=tiny_bert)
+    monkeypatch.setattr("sentifuse.pipeline.cluster.run_tasks", None)
+    monkeypatch.delenv("SENTIFUSE_WORKERS", raising=False)
+    assert [outcome.keys for outcome in encode_jobs("words", settings, [Job("a", ("good",), 4)])] == [["a"]]
+    assert settings.needs_cluster(LARGE_JOB)
+    monkeypatch.setenv("SENTIFUSE_SCHEDULER", "named")
+    assert settings.needs_cluster(4)
