@@ -6,6 +6,7 @@ It needs torch, transformers, peft and h5py, and no network. It fails if a check
 """
 
 import argparse
+import copy
 import os
 import tempfile
 import time
@@ -24,12 +25,12 @@ from sentifuse.cache.store import Store
 from sentifuse.device import default_device
 from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
-from sentifuse.fusion.settings import RunSettings
+from sentifuse.fusion.settings import WHOLE_DIALOGUE, RunSettings
 from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.seeds import fit_seeds
 from sentifuse.fusion.training.trainer import TrainedSeed
-from sentifuse.machine import GRAPHS_VARIABLE
+from sentifuse.machine import DEVICE_VARIABLE, GRAPHS_VARIABLE
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
@@ -39,13 +40,20 @@ LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16
 SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
 SPLITS = {"MOSI": {"train": 1284, "valid": 229, "test": 686}, "MOSEI": {"train": 16_326, "valid": 1871, "test": 4659}}
 WIDTHS = {"text": 1024, "audio": 1024, "face": 30}
+HEADS = {
+    "gcmn": {"model": GCMNSettings(), "window": {"text": 2, "audio": 1}},
+    "gcmn over whole dialogues": {"model": GCMNSettings(), "context": "turns", "window": {"text": WHOLE_DIALOGUE}},
+    "mcaf": {"model": MCAFSettings()},
+}
 RNG = np.random.default_rng(0)
 
 
 def time_encoder(kind: type, folder: Path, inputs: list, amount: float, unit: str) -> None:
-    """In tasks of the size that a worker gets. `fast` rows in a batch must agree with `exact` ones encoded alone."""
+    """In tasks of the size that a worker gets. `fast` rows in a batch must agree with `exact` ones from the CPU."""
     settings = kind(model=str(folder), pooling=("mean",))
-    fast, exact = settings.load(), kind(model=str(folder), pooling=("mean",), precision="exact").load()
+    fast = settings.load()
+    with mock.patch.dict(os.environ, {DEVICE_VARIABLE: "cpu"}):
+        exact = replace(settings, precision="exact").load()
     rows = np.concatenate([views["mean"] for views in fast.encode(inputs[:16])])
     alone = np.concatenate([exact.encode([row])[0]["mean"] for row in inputs[:16]])
     cosine = torch.cosine_similarity(torch.from_numpy(rows), torch.from_numpy(alone)).min().item()
@@ -89,9 +97,9 @@ def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
     splits = [split for split, count in SPLITS[corpus].items() for _ in range(int(count * share))]
     manifest = Manifest(Utterance(str(i // 24), str(i), split, RNG.normal()) for i, split in enumerate(splits))
     recipe, steps = Recipe("random", 1, {}), RNG.gamma(3, 5, len(manifest)).astype(int) + 2
-    heads, batch_size = [(GCMNSettings(), {"text": 2, "audio": 1}), (MCAFSettings(), {})], 32
+    heads, batch_size = HEADS, 32
     if corpus == "MOSEI":
-        heads, batch_size, steps = heads[:1], 128, np.ones_like(steps)
+        heads, batch_size, steps = dict(list(HEADS.items())[:1]), 128, np.ones_like(steps)
     keys = {utterance.id: recipe.key([utterance.id]) for utterance in manifest}
     for name, width in WIDTHS.items():
         rows = ({"sequence": RNG.standard_normal((length, width), dtype=np.float32)} for length in steps)
@@ -99,16 +107,19 @@ def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
         Store.publish(folder / name, Index(recipe, ["sequence"], keys, {}, {}), [shard])
 
     stores, streams = {name: Store(folder / name) for name in WIDTHS}, {name: (name,) for name in WIDTHS}
-    for model, window in heads:
-        run = RunSettings(model=model, streams=streams, window=window, epochs=epochs, patience=epochs)
+    for title, own in heads.items():
+        run = RunSettings(streams=streams, epochs=epochs, patience=epochs, **own)
         run = replace(run, stream_dropout=0.15, linear_path=0.3, batch_size=batch_size)
         data, started = RunData(manifest, stores, run, default_device()), time.perf_counter()
-        first = list(fit_seeds(data, run))
-        print(f"{model.name}, {corpus}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")
+        first = list(fit_seeds(data))
+        print(f"{title}, {corpus}: {run.seeds} seeds of {epochs} epochs in {time.perf_counter() - started:.1f} s")
         once, again = (
-            predict_outputs(fit.head, data, data.splits["test"]) for fit in (first[0], next(fit_seeds(data, run)))
+            predict_outputs(fit.head, data, data.splits["test"]) for fit in (first[0], next(fit_seeds(data)))
         )
-        assert np.array_equal(once, again), f"{model.name}: the same seed gave other numbers"
+        assert np.array_equal(once, again), f"{title}: the same seed gave other numbers"
+        on_cpu = RunData(manifest, stores, run, torch.device("cpu"))
+        gap = np.abs(once - predict_outputs(copy.deepcopy(first[0].head).cpu(), on_cpu, data.splits["test"])).max()
+        assert gap < 0.01, f"{title}: a prediction differs from the CPU's by {gap:.4f}"
         if data.device.type == "cuda":
             time_graphs(data, first)
 
@@ -116,7 +127,7 @@ def time_heads(folder: Path, corpus: str, share: float, epochs: int) -> None:
 def time_graphs(data: RunData, eager: list[TrainedSeed]) -> None:
     """Rounding grows over the epochs, so it is the first whose loss must agree."""
     with mock.patch.dict(os.environ, {GRAPHS_VARIABLE: "1"}):
-        started, fits = time.perf_counter(), list(fit_seeds(data, data.run))
+        started, fits = time.perf_counter(), list(fit_seeds(data))
     print(f"  with {GRAPHS_VARIABLE}=1: {time.perf_counter() - started:.1f} s")
     losses = [[fit.history[0]["train_loss"] for fit in own] for own in (eager, fits)]
     assert np.allclose(*losses, rtol=0.02), f"replayed steps give other losses: {losses}"

@@ -29,6 +29,11 @@ def has_chosen_workers() -> bool:
     return bool(os.environ.get(WORKERS_VARIABLE) or os.environ.get(SCHEDULER_VARIABLE))
 
 
+def running_stage() -> str:
+    """The stage that DVC started this process for, if any."""
+    return os.environ.get("DVC_STAGE", "")
+
+
 def is_held_to_cpu() -> bool:
     if (asked := os.environ.get(DEVICE_VARIABLE, "")).lower() not in ("", "cpu"):
         raise SentifuseError(

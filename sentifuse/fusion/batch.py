@@ -30,6 +30,7 @@ class Batch:
     explain: bool = False
     stream_targets: dict[str, Tensor] = field(default_factory=dict)  # in training, for streams with labels of their own
     same_speaker: Tensor | None = None  # (B, T), with `speakers: apart`: whether the main turn's speaker said that turn
+    has_context: bool = True  # False if the run has no window, so that all steps but the last are masked
 
     def error(self, prediction: Tensor, stream: str = "") -> Tensor:
         """The run's loss for each row, (B,). With `stream`, it is against that stream's own label, if any."""

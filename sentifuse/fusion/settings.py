@@ -86,12 +86,16 @@ class RunSettings:
         )
         require(len(set(self.targets)) == len(self.targets), "targets must name each target once")
         require(
-            self.model.axis == "turns" or not (any(self.window.values()) or self.future),
+            self.model.axis == "turns" or not self.has_context,
             f"{self.model.name} reads one utterance at a time, so it takes no window",
         )
         require(self.lr * self.input_decay < 1, "lr times input_decay must be below 1, or each step wipes the weights")
         require(self.folds == 0 or self.folds >= 3, "folds must be 3 or more, or 0 for no cross-validation")
         self.model.check_steps(self.steps)
+
+    @property
+    def has_context(self) -> bool:
+        return any(self.window.values()) or self.future > 0
 
     @property
     def has_linear_path(self) -> bool:

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -182,7 +182,11 @@ class LabelTable:
                 other = rated.setdefault((utterance.id, row.cells[rater]), row)
             if other is not row:
                 place = f"line {other.line}" + (f" of {other.source}" if other.source != row.source else "")
-                raise self.table.error(row, f"{utterance.id} is also on {place}. Remove or renumber one.")
+                remedy = "Remove or renumber one."
+                if rater is not None and same != utterance:
+                    differs = next(key for key, value in asdict(same).items() if value != getattr(utterance, key))
+                    remedy = f"Its {differs} differs there, and each rater's row must have the same. Correct one."
+                raise self.table.error(row, f"{utterance.id} is also on {place}. {remedy}")
 
     def leave_out(self, unwanted: Callable[[Utterance], bool]) -> None:
         """Drop some rows. The others keep their ids, even ids that come from counting rows."""

@@ -1,11 +1,11 @@
 """What all extractors share: their interface and their base settings. Importing it loads no model code."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from sentifuse.cache.keys import AT_LAYER
-from sentifuse.errors import SentifuseError, require
+from sentifuse.errors import DERIVED, SentifuseError, require
 
 if TYPE_CHECKING:
     from sentifuse.cache.shards import Views
@@ -94,6 +94,7 @@ class ClipSettings(FeatureSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderSettings(FeatureSettings):
+    outside_recipe: ClassVar[tuple[str, ...]] = ("context", "try_int8")
     in_recipe_if_set: ClassVar[tuple[str, ...]] = ("keep_layers",)
 
     model: str  # a name on the Hugging Face hub, or a folder
@@ -101,6 +102,7 @@ class EncoderSettings(FeatureSettings):
     layers: tuple[int, ...] = (-1,)  # averaged. 0 is the input of the first layer, -1 the encoder's output
     keep_layers: tuple[int, ...] = ()  # each also stored by itself
     precision: Literal["fast", "exact"] = "fast"
+    try_int8: bool = field(default=False, metadata=DERIVED)  # set by `for_job`, where the job repays the calibration
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,10 +1,12 @@
 """One of several classes, such as an emotion."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -32,17 +34,17 @@ class Classes(ProbabilityTarget):
     classes: tuple[str, ...] = field(default=(), metadata=DERIVED)
 
     def read(self, table: "Table", columns: Sequence[int]) -> list[list[Label]]:
-        """Names that differ only in letter case are one class, with the spelling that is most common."""
+        """Names that differ only in how they are typed are one class, with the spelling that is most common."""
         cells = [[name for column in columns if (name := table.name(row, column))] for row in table.rows]
         spellings: dict[str, str] = {}
         for name, _ in sorted(Counter(name for row in cells for name in row).items(), key=lambda x: (-x[1], x[0])):
-            spellings.setdefault(name.casefold(), name)
+            spellings.setdefault(_key(name), name)
         if len(spellings) > MOST_CLASSES:
             raise SentifuseError(
                 f"{table.source}: the column '{table.header[columns[0]]}' has {len(spellings)} different values, and "
                 f"a target can have {MOST_CLASSES} classes. Name the column that holds the labels."
             )
-        return [[spellings[name.casefold()] for name in row] for row in cells]
+        return [[spellings[_key(name)] for name in row] for row in cells]
 
     def combine(self, ratings: Sequence[Label]) -> Label | None:
         """The class with the most votes. A tie gives no label."""
@@ -50,10 +52,10 @@ class Classes(ProbabilityTarget):
         return None if not leaders or (len(leaders) > 1 and leaders[0][1] == leaders[1][1]) else leaders[0][0]
 
     def for_labels(self, labels: Collection[Any]) -> Self:
-        spellings = {name.casefold(): name for name in (*sorted(set(labels)), *self.classes)}
+        spellings = {_key(name): name for name in (*sorted(set(labels)), *self.classes)}
         found = replace(self, classes=tuple(spellings[key] for key in sorted(spellings, key=_natural_order)))
         for name in map(str, self.ignore):
-            if name.casefold() not in map(str.casefold, found.classes):
+            if _key(name) not in map(_key, found.classes):
                 raise SentifuseError(f"{self.name} has no class '{name}' to ignore. {suggest(name, found.classes)}")
         return found
 
@@ -76,9 +78,9 @@ class Classes(ProbabilityTarget):
 
     def encode(self, labels: Sequence[Any]) -> Matrix:
         """One-hot. A class that this target does not know is a row of 0."""
-        places = {name.casefold(): place for place, name in enumerate(self.classes)}
+        places = {_key(name): place for place, name in enumerate(self.classes)}
         rows = np.vstack([np.eye(self.width), np.zeros(self.width), np.full(self.width, np.nan)], dtype=np.float32)
-        return rows[[-1 if label is None else places.get(label.casefold(), -2) for label in labels]]
+        return rows[[-1 if label is None else places.get(_key(label), -2) for label in labels]]
 
     def error(self, outputs: "Tensor", targets: "Tensor", loss: str) -> "Tensor":
         return -(outputs.log_softmax(dim=-1) * targets.nan_to_num()).sum(dim=-1)
@@ -131,9 +133,9 @@ class Classes(ProbabilityTarget):
         return "f1_micro" if self.ignore else "f1_weighted"
 
     def metrics(self, truth: Matrix, guess: Matrix, weights: Weights) -> Scores:
-        ignored = {str(name).casefold() for name in self.ignore}
+        ignored = {_key(str(name)) for name in self.ignore}
         every = Counts.of(truth, guess, weights)
-        scored = every.only([name.casefold() not in ignored for name in self.classes])
+        scored = every.only([_key(name) not in ignored for name in self.classes])
         return {
             **({"f1_micro": scored.micro_f1} if ignored else {}),  # otherwise it is the accuracy
             "f1_weighted": ratio(np.nansum(scored.f1 * scored.true, axis=1), scored.true.sum(axis=1)),
@@ -152,6 +154,12 @@ class Classes(ProbabilityTarget):
 
     def colours(self, encoded: Matrix) -> Matrix:
         return (encoded @ np.arange(self.width)).astype(np.float32)
+
+
+@lru_cache(maxsize=4 * MOST_CLASSES)
+def _key(name: str) -> str:
+    """A class's name, whatever its letter case, Unicode form, spacing or closing full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def _log_softmax(logits: Matrix) -> Matrix:

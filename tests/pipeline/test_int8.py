@@ -10,17 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentifuse.device import computes_in_int8
-from sentifuse.pipeline.encoders import int8
+from sentifuse.manifests.media import Clip
+from sentifuse.pipeline.encoders import calibration, int8
 from sentifuse.pipeline.extraction import encode_jobs
+from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import LARGE_JOB, TextSettings
 from sentifuse.pipeline.tasks import Job
-from tests.workspace.driver import demo_rows
+from tests.workspace.driver import DEMO, demo_rows
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available() or not computes_in_int8("cpu"), reason="needs an x86 CPU")
 
 SETTINGS = TextSettings(
     model="FacebookAI/roberta-base", layers=(3, 4), prompt="{text}. It was <mask>.", pooling=("mask", "mean")
 )
+WHISPER = SpeechSettings(model="openai/whisper-tiny", layers=(2,), trim=True, pooling=("mean", "sequence"))
 TEXTS = [row["text"] for row in demo_rows({f"synthetic0{n}": "train" for n in range(1, 5)})]
 
 
@@ -68,12 +71,24 @@ def test_a_large_job_runs_in_int8_under_the_same_recipe_and_meets_the_cosine_rul
         assert int8.centred_cosines(rows, alone, view).min() > 0.99
 
 
+def test_trimmed_whisper_runs_in_int8_and_no_other_speech_model_does():
+    fast, exact = WHISPER.for_job(10**9).load(), replace(WHISPER, precision="exact").load()
+    waves = [exact.read([Clip(path)]) for path in sorted((DEMO / "clips/synthetic01").iterdir())]
+    waves = [np.pad(wave, 4000) for wave in waves]  # digital silence
+    assert fast.encoder.is_int8
+    for view in WHISPER.pooling:
+        assert int8.centred_cosines(exact.encode(waves), fast.encode(waves), view).min() > 0.99
+    assert not replace(WHISPER, model="facebook/wav2vec2-base-960h").for_job(10**9).load().encoder.is_int8
+
+
 def test_a_model_that_int8_harms_runs_as_a_small_job_does(monkeypatch):
     monkeypatch.setattr(int8, "LEVELS", 3)
     monkeypatch.setattr(int8, "_weight_levels", lambda: 3)
     extractor = SETTINGS.for_job(LARGE_JOB).load()
     assert not extractor.encoder.is_int8
     np.testing.assert_equal(extractor.encode(TEXTS), SETTINGS.for_job(1).load().encode(TEXTS))
+    waves = calibration.sounds(16_000)
+    np.testing.assert_equal(*(WHISPER.for_job(size).load().encode(waves) for size in (1, 10**9)))
 
 
 def test_a_small_job_starts_no_cluster_unless_the_user_has_chosen_workers(monkeypatch, tiny_bert):

@@ -15,6 +15,19 @@ from tests.workspace.driver import Driver, shell, write_rows
 PEOPLE = ("Annika", "Boris", "Carmen", "Dmitri")
 WORDS = {"joy": "good", "anger": "bad", "calm": "fine"}
 VALENCE = {"joy": 7, "anger": 2, "calm": 5}
+OWN_HEAD = """
+import os, torch, sentifuse
+
+class Own(torch.nn.Module):
+    def __init__(self, widths, outputs):
+        super().__init__()
+        self.outputs, self.last = torch.nn.Linear(widths["face"], outputs), lambda x: x[:, -1]
+        with open("pids", "a") as file:
+            print(os.getpid(), file=file)
+
+    def forward(self, batch):
+        return sentifuse.Output(self.outputs(self.last(batch.streams["face"])))
+"""
 
 
 def read(path):
@@ -83,6 +96,22 @@ def test_the_report_leads_with_the_folds_and_shows_each_and_a_constant_guess(fin
 def test_a_dropped_stream_is_scored_on_every_fold(finished_folds):
     scores = {row["variant"]: row for row in read(finished_folds[0].root / "ablations/blind/table.csv")}
     assert float(scores["face"]["accuracy"]) == 1 and float(scores["no face"]["accuracy"]) == pytest.approx(1 / 3)
+
+
+def test_folds_and_variants_side_by_side_give_what_they_give_in_turn(folds, monkeypatch):
+    (folds.root / "own.py").write_text(OWN_HEAD)
+    with folds.params() as params:
+        variants = {"slow": {"lr": 1e-4}, "own": {"head": "own.py:Own"}, "blind": {"test": {"drop": ["face"]}}}
+        params["ablations"] = {"many": {"base": "all", "variants": variants}}
+    folds.repro("plan")
+    tables = []
+    for workers in ("16", "1"):
+        monkeypatch.setenv("SENTIFUSE_WORKERS", workers)
+        shell(folds.root, "rm", "-rf", "ablations/many", ".sentifuse/trials", "pids")
+        assert "2 trained, 2 reused" in folds.repro("--force", "--single-item", "ablate@many").output
+        tables.append((folds.root / "ablations/many/table.csv").read_text())
+        assert (len(set((folds.root / "pids").read_text().split())) > 2) == (workers == "16")
+    assert tables[0] == tables[1]
 
 
 def test_score_gives_the_runs_own_metrics_wherever_the_file_lies(finished_folds, tmp_path):

@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from sentifuse.cache.shards import Array
 from sentifuse.fusion.evaluation.predictions import MeanStd
 from sentifuse.fusion.training.inputs import Positions, RunData, evenly_spaced
-from sentifuse.fusion.training.seeds import for_each_seed
+from sentifuse.fusion.training.workers import for_each_seed
 from sentifuse.targets.score_metrics import score
 
 MOST_ROWS = 1500  # of a split, evenly spaced: enough for a figure or a probe
@@ -41,7 +41,7 @@ def gather_insights(heads: Sequence[nn.Module], data: RunData, split: str) -> In
         correlations = _probe(heads[seed], data, rows, split, vectors) if vectors else {}
         return {name: values.cpu().numpy() for name, values in insights.items()}, correlations
 
-    insights, probes = zip(*for_each_seed(of_seed, len(heads), data), strict=True)
+    insights, probes = zip(*for_each_seed(of_seed, data.run, data.device), strict=True)
     arrays = {n: own if n == "fused" else np.stack([seed[n] for seed in insights]) for n, own in insights[0].items()}
     return Insights(
         {

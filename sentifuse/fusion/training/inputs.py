@@ -124,7 +124,10 @@ class RunData:
         same = None if self._same_speaker is None else self._same_speaker[on_device][:, steps]
         if same is not None:
             streams = {name: torch.cat([x * ~same[..., None], x * same[..., None]], -1) for name, x in streams.items()}
-        batch = Batch(streams, masks, [self.ids[row] for row in rows], objective=self.objective, same_speaker=same)
+        ids = [self.ids[row] for row in rows]
+        batch = Batch(
+            streams, masks, ids, objective=self.objective, same_speaker=same, has_context=self.run.has_context
+        )
         if epoch is None:
             return batch
         own = {stream: targets[on_device] for stream, targets in self._stream_targets.items()}

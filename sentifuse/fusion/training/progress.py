@@ -8,7 +8,7 @@ import numpy as np
 
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
-from sentifuse.fusion.training.seeds import Epochs, fit_seeds
+from sentifuse.fusion.training.seeds import Epochs, fit_seeds, shared_epochs
 from sentifuse.fusion.training.trainer import TrainedSeed
 from sentifuse.progress import StatusLine
 
@@ -29,21 +29,19 @@ class TrainingProgress:
 
     def __init__(self, title: str, run: RunSettings, rounds: int) -> None:
         self.title, self.run = title, run
-        self._epochs, self._round = np.zeros((rounds, run.seeds, 2)), 0
+        self._epochs = shared_epochs(rounds, run.seeds)
         self._line, self._started = StatusLine(), time.monotonic()
 
-    def fit_seeds(self, data: RunData) -> Iterator[TrainedSeed]:
-        """Train the next round. The line is cleared before each seed is yielded, so the caller can print."""
+    def fit_seeds(self, data: RunData, number: int) -> Iterator[TrainedSeed]:
+        """Train this round. The line is cleared before each seed is yielded, so the caller can print."""
         try:
-            for trained in fit_seeds(data, data.run, self._update):
+            for trained in fit_seeds(data, self._epochs[number], self._update):
                 self._line.clear()
                 yield trained
         finally:
             self._line.clear()
-        self._round += 1
 
-    def _update(self, epochs: Epochs) -> None:
-        self._epochs[self._round] = epochs
+    def _update(self) -> None:
         if not self._line.is_due or not (done := self._epochs[..., 0].sum()):
             return
         expected = expected_epochs(self._epochs.reshape(-1, 2), self.run.epochs, self.run.patience)

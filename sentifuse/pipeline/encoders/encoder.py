@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sentifuse.cache.keys import AT_LAYER
 from sentifuse.cache.shards import Views
-from sentifuse.device import computes_in_bf16, default_device
+from sentifuse.device import computes_in_bf16, computes_in_int8, default_device
 from sentifuse.errors import SentifuseError
 from sentifuse.pipeline.settings import EncoderSettings
 
@@ -47,11 +47,12 @@ def count_layers(config: Any) -> int:
 
 
 class Encoder:
-    def __init__(self, settings: EncoderSettings, adapter: str = "", for_int8: bool = False) -> None:
-        """`adapter` is the path of LoRA factors to merge into the weights. `for_int8` prepares for `try_int8`."""
+    def __init__(self, settings: EncoderSettings, adapter: str = "") -> None:
+        """`adapter` is the path of LoRA factors to merge into the weights."""
         self.settings, self.device = settings, default_device()
+        self.for_int8 = settings.try_int8 and settings.precision == "fast" and computes_in_int8(self.device.type)
         # Added in bf16, an adapter's small changes would be lost.
-        self.dtype = torch.float32 if adapter or for_int8 else best_dtype(self.device, settings.precision)
+        self.dtype = torch.float32 if adapter or self.for_int8 else best_dtype(self.device, settings.precision)
         self.is_int8 = False
         model, report = load_pretrained(
             transformers.AutoModel.from_pretrained, settings, dtype=self.dtype, output_loading_info=True
@@ -74,12 +75,14 @@ class Encoder:
         self._drop_later_layers()
         if adapter:
             self._merge(safetensors.torch.load_file(adapter))
-        if not for_int8:
+        if not self.for_int8:
             self._use_best_dtype()
         self.model.to(self.device)
 
     def try_int8(self, encode: Callable[[], Sequence[Views]]) -> None:
-        """Switch to int8 if the model is wide enough to gain, and what `encode` gives stays close to fp32."""
+        """Switch to int8 if it is asked for, the model is wide enough to gain, and `encode` stays close to fp32."""
+        if not self.for_int8:
+            return
         from sentifuse.pipeline.encoders import int8  # here, since it needs numba
 
         is_wide = getattr(self.model.config, "hidden_size", 0) >= NARROWEST_FOR_INT8

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 import transformers
@@ -65,11 +66,13 @@ class SpeechEncoder(Encoder):
     def __init__(self, settings: EncoderSettings, trim: bool) -> None:
         self.preprocess = load_pretrained(transformers.AutoFeatureExtractor.from_pretrained, settings)
         self.sample_rate: int = self.preprocess.sampling_rate
-        super().__init__(settings)
+        # Only Whisper is known to keep its values in int8. wav2vec2 passes the trial, and then fails on real silence.
+        trims = trim and isinstance(self.preprocess, transformers.WhisperFeatureExtractor)
+        super().__init__(replace(settings, try_int8=settings.try_int8 and trims))
         model = self.model
         self.frame_states = self._single_states
         self._samples: list[int] = []  # of each row in the batch under way
-        if model.config.model_type == "whisper" and trim:
+        if model.config.model_type == "whisper" and trims:
             self.frame_states, self._positions = self._trimmed_states, model.embed_positions.weight
         elif model.config.model_type in BATCHED_MODELS and not getattr(model.config, "add_adapter", False):
             self.frame_states = self._batch_states
@@ -100,7 +103,7 @@ class SpeechEncoder(Encoder):
         for window in windows:
             steps = math.ceil(len(window) / samples_per_step)
             model.config.max_source_positions = steps
-            model.embed_positions = nn.Embedding.from_pretrained(self._positions[:steps])
+            model.embed_positions = nn.Embedding.from_pretrained(self._positions[:steps].to(self.dtype))
             states.append(self(**self._inputs(window, max_length=steps * samples_per_step))[0].cpu().numpy())
         return states
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from sentifuse.cache.shards import Array, Views
 from sentifuse.manifests.media import Clip
 from sentifuse.numerics.batching import map_by_length
 from sentifuse.numerics.pooling import pool_steps
+from sentifuse.pipeline.encoders import calibration
 from sentifuse.pipeline.settings import ClipSettings, EncoderSettings
 
 WINDOW_SECONDS = 20  # a longer clip is encoded in equal windows, so memory stays bounded
 SHORTEST_SECONDS = 0.1  # a shorter clip is padded with silence, since the convolutions need some samples
 SECONDS_PER_BATCH = {"cpu": 20, "gpu": 600}
+LARGE_JOB = 20 * 2**20  # bytes of clips, from which int8 repays its calibration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +28,9 @@ class SpeechSettings(ClipSettings, EncoderSettings):
     in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "trim")
 
     trim: bool = False  # let Whisper hear the clip alone, not filled up to 30 s
+
+    def for_job(self, size: int) -> Self:
+        return replace(self, try_int8=size >= LARGE_JOB)
 
     def load(self) -> "SpeechExtractor":
         return SpeechExtractor(self)
@@ -37,6 +44,7 @@ class SpeechExtractor:
         self.settings, self.encoder = settings, SpeechEncoder(settings, settings.trim)
         self.sample_rate = self.encoder.sample_rate
         self.seconds = BatchSize(self.encoder.device, **SECONDS_PER_BATCH)
+        self.encoder.try_int8(partial(self.encode, calibration.sounds(self.sample_rate)))
 
     def read(self, turns: Sequence[Clip]) -> Array:
         from sentifuse.pipeline.media.decoding import read_audio

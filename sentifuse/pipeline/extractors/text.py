@@ -56,7 +56,7 @@ class TextSettings(EncoderSettings):
     name = "text"
     reads = "text"
     rows_per_task = 256
-    outside_recipe = ("context", "adapter_file", "try_int8")
+    outside_recipe = (*EncoderSettings.outside_recipe, "adapter_file")
     in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "name_speakers", "adapt", "trained_on", "adapter")
 
     pooling: tuple[TextPooling, ...] = ("mean",)
@@ -67,7 +67,6 @@ class TextSettings(EncoderSettings):
     # Filled in by the workspace: a hash of the rows that the adapter is tuned on, and the adapter's place.
     trained_on: str = field(default="", metadata=DERIVED)
     adapter_file: str = field(default="", metadata=DERIVED)
-    try_int8: bool = field(default=False, metadata=DERIVED)  # see `for_job`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,15 +112,14 @@ class TextExtractor:
     def __init__(self, settings: TextSettings) -> None:
         import transformers
 
-        from sentifuse.device import BatchSize, computes_in_int8, default_device
+        from sentifuse.device import BatchSize
         from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
 
         self.settings = settings
         self.tokenizer = load_pretrained(transformers.AutoTokenizer.from_pretrained, settings)
         if MASK in settings.prompt and not self.tokenizer.mask_token:
             raise SentifuseError(f"{settings.model} has no mask token. Take {MASK} out of the prompt.")
-        for_int8 = settings.try_int8 and settings.precision == "fast" and computes_in_int8(default_device().type)
-        self.encoder = Encoder(settings, settings.adapter_file, for_int8)
+        self.encoder = Encoder(settings, settings.adapter_file)
         self.tokens = BatchSize(self.encoder.device, **TOKENS_PER_BATCH)
         config = self.encoder.model.config
         # RoBERTa and its kin number their positions from 2.
@@ -129,8 +127,7 @@ class TextExtractor:
         self.limit = min(self.tokenizer.model_max_length, positions - 2 if positions > 0 else MAX_WINDOW, MAX_WINDOW)
         if len(self._whole([""])[0].tokens) > self.limit // 2:
             raise SentifuseError(f"The prompt fills over half of {settings.model}'s {self.limit} tokens. Shorten it.")
-        if for_int8:
-            self.encoder.try_int8(partial(self.encode, calibration.TEXTS))
+        self.encoder.try_int8(partial(self.encode, calibration.TEXTS))
 
     def read(self, turns: Sequence[str]) -> str:
         text = " ".join(turns)

@@ -103,6 +103,7 @@ def init_workspace(
     ready = {one.name: one.feature for one in imports} | _table_features(tables, manifest, columns, copies, notes)
     few = len({u.text for u in manifest.training}) < FEWEST_TRANSCRIPTS
     sections = [dataset or ("few_transcripts" if few else None), "folds" if known.get("folds") else None]
+    sections.append("voice" if few and "audio" not in lacking else None)
     fitted = fit_preset(preset, list(filter(None, sections)), language, lacking, ready, manifest)
     if "text" in fitted.runs and list(fitted.runs["gcmn"]["streams"]) == ["text"]:
         del fitted.runs["text"]  # gcmn is that run already

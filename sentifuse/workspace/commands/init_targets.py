@@ -37,6 +37,10 @@ class TargetOption(NamedTuple):
     def names(self, table: Table) -> list[str]:
         return chosen_names(table, {"label": self.columns}, "label")
 
+    def count_in(self, table: Table) -> int:
+        """How many of its columns the table has."""
+        return len(set(self.names(table)) & set(table.header))
+
     def is_in(self, table: Table) -> bool:
         return set(self.names(table)) <= set(table.header)
 
@@ -51,7 +55,7 @@ def second_tables(
     elsewhere, found = [option for option in options if not option.is_in(first)], {}
     for path in paths[1:] if elsewhere else ():
         table = read_target_table(path, roles)
-        if any(option.is_in(table) for option in elsewhere):
+        if any(option.count_in(table) for option in elsewhere):
             found[path] = table
     return found
 
@@ -69,8 +73,9 @@ def target_entries(labels: LabelTable, options: Sequence[TargetOption], second: 
     for option in options:
         if option.name in entries:
             raise SentifuseError(f"Two targets are called '{option.name}'. Give each its own name.")
-        path = None if option.is_in(labels.table) else next((p for p in second if option.is_in(second[p])), None)
-        table = second[path] if path else labels.table
+        tables: dict[Path | None, Table] = {None: labels.table, **second}
+        path = max(tables, key=lambda path: option.count_in(tables[path]))
+        table = tables[path]
         columns = named_columns(table, option.names(table))
         entry = {
             "kind": option.kind or kind_of(table, columns).kind,

@@ -1,10 +1,9 @@
 """Whether a feature's store is what the corpus and the settings ask for now."""
 
-import os
-
 from sentifuse.cache.index import Index
 from sentifuse.cache.store import Store
 from sentifuse.errors import SentifuseError
+from sentifuse.machine import running_stage
 from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.workspace.config.params import Params
@@ -13,11 +12,6 @@ from sentifuse.workspace.features.adapters import with_local_adapter
 from sentifuse.workspace.features.requests import corpus_request, with_training_hash, without_rows
 from sentifuse.workspace.features.revisions import Revisions
 from sentifuse.workspace.paths import Workspace
-
-
-def running_stage() -> str:
-    """The stage that DVC started this process for, if any."""
-    return os.environ.get("DVC_STAGE", "")
 
 
 def request_of(corpus: Corpus, feature: str, settings: FeatureSettings) -> Index:

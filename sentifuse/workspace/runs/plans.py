@@ -7,10 +7,11 @@ from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import digest, file_digest, read_json
 from sentifuse.fusion.settings import TRAINER_VERSION, Perturbation, RunSettings
+from sentifuse.machine import running_stage
 from sentifuse.targets.base import PART, Target
 from sentifuse.workspace.config.params import Ablation, read_params
 from sentifuse.workspace.corpus.manifest_file import recorded_manifest
-from sentifuse.workspace.features.freshness import current_stores, running_stage
+from sentifuse.workspace.features.freshness import current_stores
 from sentifuse.workspace.features.revisions import Revisions
 from sentifuse.workspace.paths import Workspace, fold_store
 

@@ -1,7 +1,7 @@
 """Finding the results of some settings on this machine or through DVC, and training if there are none."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,6 +27,26 @@ class ResultCache:
         self.dvc_outputs = DvcOutputs(self.workspace)
         self.trained = 0
         self._last_job: TrainingJob | None = None
+
+    def get_all(self, variants: Mapping[str, Variant]) -> dict[str, RunResults]:
+        """The variants that are missing are made side by side, except that those with the same settings share a job."""
+        jobs: dict[str, dict[str, Variant]] = {}
+        for title, variant in variants.items():
+            if not any(folders_with(self.workspace, self.planner.key(*variant), with_model=False)):
+                jobs.setdefault(self.planner.key(variant.settings, Perturbation()), {})[title] = variant
+        if len(missing := list(jobs.values())) > 1:
+            from sentifuse.device import default_device  # here, since only training needs torch
+            from sentifuse.fusion.training.workers import for_each_training
+
+            def make(number: int) -> int:
+                cache = ResultCache(self.planner, self.output)
+                for title, variant in missing[number].items():
+                    cache.get(title, variant)
+                return cache.trained
+
+            runs = [next(iter(own.values())).settings for own in missing]
+            self.trained += sum(for_each_training(make, runs, default_device()))
+        return {title: self.get(title, variant) for title, variant in variants.items()}
 
     def get(self, title: str, variant: Variant) -> RunResults:
         found = self._find_or_make(title, variant, with_model=False)

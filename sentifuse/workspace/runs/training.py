@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
@@ -11,14 +11,14 @@ from torch import nn
 from sentifuse.device import default_device
 from sentifuse.files import link
 from sentifuse.fusion.evaluation.inference import predict_rows
-from sentifuse.fusion.evaluation.insights import gather_insights, measure_cost
+from sentifuse.fusion.evaluation.insights import Insights, gather_insights, measure_cost
 from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, Prediction
 from sentifuse.fusion.settings import Perturbation, RunSettings
 from sentifuse.fusion.training.inputs import Positions, RunData
 from sentifuse.fusion.training.progress import TrainingProgress
 from sentifuse.fusion.training.saving import count_parameters, load_model, save_model
-from sentifuse.fusion.training.seeds import for_each_seed
 from sentifuse.fusion.training.trainer import TrainedSeed
+from sentifuse.fusion.training.workers import for_each_seed, for_each_training
 from sentifuse.manifests.folds import fold_manifests, has_only_folds, with_validation_folds
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EncoderSettings
@@ -28,6 +28,12 @@ from sentifuse.targets.objective import history_column
 from sentifuse.workspace.features.adapters import adapter_in, stored_adapter
 from sentifuse.workspace.runs.folder import RunFolder
 from sentifuse.workspace.runs.plans import Planner
+
+
+class FoldResults(NamedTuple):
+    heads: list[nn.Module]
+    predictions: list[Prediction]
+    insights: Insights | None
 
 
 class TrainingJob:
@@ -40,7 +46,7 @@ class TrainingJob:
     def train(self, folder: RunFolder) -> None:
         data, folds = self._data, self._folds  # read before the clock starts
         progress = TrainingProgress(self.title, self.settings, rounds=1 + len(folds))
-        fits = _fit(progress, data, self.title)
+        fits = _fit(progress, data, len(folds), self.title)
         save_model(folder.model, self.settings, data, self.stores, fits, **self._provenance())
         for feature, adapter in self.adapters.items():
             link(adapter, adapter_in(folder.model, feature))
@@ -93,13 +99,11 @@ class TrainingJob:
             insights = gather_insights(
                 heads, data.perturbed(test, 0), "test" if len(data.labelled["test"]) else "valid"
             )
-        for number, manifest in enumerate(self._folds):
-            fold = RunData(manifest, self.planner.stores(self.settings, number), self.settings, default_device())
-            if number == len(self._fold_heads):
-                name = fold.manifest.utterances[fold.splits["test"][0]].fold
-                self._fold_heads.append([fit.head for fit in _fit(progress, fold, f"{self.title}, fold {name}")])
-            predictions += _predict(fold, self._fold_heads[number], {CROSS_VALIDATED: fold.splits["test"]}, test)
-            insights = insights or gather_insights(self._fold_heads[number], fold.perturbed(test, 0), "test")
+        work = partial(self._fold_results, test, progress, only_folds)
+        folds = for_each_training(work, [self.settings] * len(self._folds), data.device)
+        self._fold_heads = [fold.heads for fold in folds]
+        predictions += [row for fold in folds for row in fold.predictions]
+        insights = insights or folds[0].insights
         assert insights is not None
         flops, microseconds = measure_cost(heads[0], data)
         return RunResults(
@@ -116,6 +120,15 @@ class TrainingJob:
             withdrawn=next(iter(self.stores.values())).index.withdrawn,
         )
 
+    def _fold_results(self, test: Perturbation, progress: TrainingProgress, explain: bool, number: int) -> FoldResults:
+        """With `explain`, the first fold gives insights too."""
+        data = RunData(self._folds[number], self.planner.stores(self.settings, number), self.settings, default_device())
+        title = f"{self.title}, fold {data.manifest.utterances[data.splits['test'][0]].fold}"
+        heads = self._fold_heads[number] if self._fold_heads else [f.head for f in _fit(progress, data, number, title)]
+        predictions = _predict(data, heads, {CROSS_VALIDATED: data.splits["test"]}, test)
+        insights = gather_insights(heads, data.perturbed(test, 0), "test") if explain and number == 0 else None
+        return FoldResults(heads, predictions, insights)
+
 
 def _predict(
     data: RunData, heads: Sequence[nn.Module], rows: Mapping[str, Positions], test: Perturbation
@@ -126,13 +139,13 @@ def _predict(
         own = data.perturbed(test, seed)
         return [row for split, part in rows.items() for row in predict_rows(heads[seed], own, part, seed, split)]
 
-    return [row for seed in for_each_seed(of_seed, len(heads), data) for row in seed]
+    return [row for seed in for_each_seed(of_seed, data.run, data.device) for row in seed]
 
 
-def _fit(progress: TrainingProgress, data: RunData, title: str) -> list[TrainedSeed]:
+def _fit(progress: TrainingProgress, data: RunData, number: int, title: str) -> list[TrainedSeed]:
     fits, targets = [], data.objective.targets
     metric, column = targets[0].main_metric, history_column(targets, targets[0])
-    for fit in progress.fit_seeds(data):
+    for fit in progress.fit_seeds(data, number):
         score = f"{metric_title(metric)} {format_number(metric, fit.history[fit.best_epoch - 1][column])}"
         epochs = f"{fit.best_epoch} of {len(fit.history)}"
         print(f"{title}, seed {fit.seed}: validation {score} at epoch {epochs}, {fit.seconds:.1f} s", flush=True)

@@ -13,7 +13,8 @@ def run(workspace: Workspace, name: str) -> None:
     ablation, folder = lookup(planner.params.ablations, name, "The ablation"), workspace.ablation(name)
     planner.check_planned("ablate", "ablations", name, plan := planner.ablation_plan(ablation))
     cache = ResultCache(planner, folder)
-    results = {title: cache.get(f"{name}: {title}", variant) for title, variant in ablation.variants.items()}
+    found = cache.get_all({f"{name}: {title}": variant for title, variant in ablation.variants.items()})
+    results = dict(zip(ablation.variants, found.values(), strict=True))
 
     tables = []
     for target in planner.manifest.targets:

@@ -42,6 +42,16 @@ def test_gates_directions_and_stacking(gate, layers, turns):
     torch.testing.assert_close(head(batch).prediction, head.outputs["fused"](torch.cat(context + main, dim=-1)))
 
 
+@pytest.mark.parametrize("block", ["bssm", "mamba", "transformer"])
+def test_skipping_an_absent_context_changes_nothing(block):
+    torch.manual_seed(0)
+    head, batch = GCMNSettings(width=WIDTH, block=block).build(WIDTHS).eval(), random_batch(WIDTHS, 9, 2)
+    masks = {name: mask & torch.tensor([False, True]) for name, mask in batch.masks.items()}
+    batch = replace(batch, masks=masks, streams={name: x * masks[name][..., None] for name, x in batch.streams.items()})
+    whole, short = head(batch), head(replace(batch, has_context=False))
+    torch.testing.assert_close((short.prediction, short.insights), (whole.prediction, whole.insights))
+
+
 @pytest.mark.parametrize("squared", [False, True])
 def test_each_branch_has_its_weighted_loss_on_the_rows_that_have_its_stream(squared):
     head = GCMNSettings(width=WIDTH, branch_weight=0.25).build(WIDTHS).eval()

@@ -31,7 +31,7 @@ def test_the_line_counts_the_epochs_of_every_seed_and_fold(tmp_path, monkeypatch
     monkeypatch.setattr(StatusLine, "is_due", True)
     run = RunSettings(model=HEADS["late"](width=4), streams={"text": ("text",)}, seeds=2, epochs=3)
     data, progress = RunData(*corpus(tmp_path), run, CPU), TrainingProgress("mine", run, rounds=2)
-    assert [trained.seed for _ in range(2) for trained in progress.fit_seeds(data)] == [0, 1, 0, 1]
+    assert [trained.seed for n in range(2) for trained in progress.fit_seeds(data, n)] == [0, 1, 0, 1]
     lines = capsys.readouterr().err.splitlines()
     done = [int(re.fullmatch(r"mine: (\d+) of about 12 epochs .*spent, about .* left", line)[1]) for line in lines]
     assert done == sorted(done) and 6 in done and done[-1] == 12

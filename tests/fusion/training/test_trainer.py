@@ -121,6 +121,6 @@ def test_seeds_trained_side_by_side_are_those_trained_alone(tmp_path, monkeypatc
     streams = {"text": ("text",), "audio": ("audio",)}
     run = RunSettings(model=HEADS["gcmn"](width=8), streams=streams, seeds=3, lr=0.05, epochs=30, patience=1)
     data = RunData(*corpus(tmp_path), run, CPU)
-    together = [fitted.history for fitted in fit_seeds(data, run)]
+    together = [fitted.history for fitted in fit_seeds(data)]
     assert together == [fit(data, run, seed).history for seed in range(3)]
     assert len({len(history) for history in together}) > 1  # each stopped by itself

@@ -35,6 +35,8 @@ def init(tmp_path, saved):
         (["1", "2.5", "3", ""], [1, 2.5, 3, None]),
         (["Negative", "neutral", "POSITIVE", "neutral"], [-1, 0, 1, 0]),
         (["joy", "Neutral ", "JOY", "joy"], ["joy", "Neutral", "joy", "joy"]),
+        (["gêné", "ge\u0302ne\u0301.", "gêné", "x"], ["gêné", "gêné", "gêné", "x"]),
+        (["no joy", "x", "\uff4e\uff4f  joy", "no joy"], ["no joy", "x", "no joy", "no joy"]),
         (["joy", "anger", "joy", "N/A"], ["joy", "anger", "joy", None]),
         (["none", "anger", "none", "anger"], ["none", "anger", "none", "anger"]),
     ],
@@ -81,6 +83,16 @@ def test_raters_as_rows_are_one_utterance(init, key):
     rows = [f"d{n},1,Line {n},{split},r{rater},{n + rater}" for rater in range(2) for n, split in enumerate(SPLITS)]
     manifest, notes = init("\n".join([f"{key},split,Annotator,label", *rows]))
     assert manifest.labels("label") == [0.5, 1.5, 2.5, 3.5] and "4 have several raters" in notes
+
+
+def test_raters_rows_that_differ_in_their_text_say_so(init):
+    with pytest.raises(SentifuseError, match=r"line 6: d0/1 is also on line 2\. Its text differs"):
+        init(table("rater,label", "a,1", "a,2", "a,3", "a,4") + "d0,1,Lime 0,train,b,2\n")
+
+
+def test_a_column_that_a_second_table_lacks_is_named(init):
+    with pytest.raises(SentifuseError, match=r"table1\.csv.*'sad'"):
+        init(table("label", "1", "2", "3", "4"), "dialogue,turn,joy\nd0,1,1\n", targets=["felt:flags=joy,sad"])
 
 
 def test_a_second_table_is_joined_by_id_and_may_lack_rows(init):

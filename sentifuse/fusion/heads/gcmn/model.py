@@ -88,6 +88,9 @@ class GCMN(nn.Module):
         if self.merge:  # Table 3's "concat": one step that holds both, so the scan has no order to use
             merged = torch.stack([merge(x) for merge, x in zip(self.merge, side_by_side.values(), strict=True)], dim=1)
             fused, gates = self._one_step(merged[:, None], turn_mask.any(dim=1, keepdim=True))
+        elif not batch.has_context:  # the reverse direction would give nothing
+            main, gates = self._one_step(turns[:, -1:], turn_mask[:, -1:])
+            fused = torch.cat([torch.zeros_like(main), main], dim=1)
         else:
             fused, gates = self._both_directions(turns, turn_mask)
         prediction = self.outputs["fused"](fused)  # eq. 26

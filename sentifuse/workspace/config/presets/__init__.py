@@ -44,7 +44,7 @@ def fit_preset(
     planned = {
         name: run for name, run in reduce(_merge, (preset.get(s, {}) for s in sections), preset["runs"]).items() if run
     }
-    prompt = preset.get("prompts", {}).get(manifest.targets[0].kind)
+    fitting = {"prompt": preset.get("prompts", {}).get(manifest.targets[0].kind), "adapt": by_size.get("adapt")}
     entries = (entry for run in planned.values() for own in run["streams"].values() for entry in own)
     read = {FeatureView.parse(entry).feature for entry in entries}
     for original, feature in ((name, feature) for name, feature in preset["features"].items() if name in read):
@@ -56,8 +56,8 @@ def fit_preset(
             left_out[original] = "it reads only English"
         else:
             names[original] = changes.pop("name", original)
-            own_prompt = {"prompt": prompt} if prompt and "prompt" in feature else {}
-            features[names[original]] = feature | own_prompt | changes
+            fitted = {key: value for key, value in fitting.items() if value and key in feature}
+            features[names[original]] = feature | fitted | changes
     if taken := [table for table in tables if table in features]:
         raise SentifuseError(f"The {name} preset has a feature called '{taken[0]}'. Give the table another name.")
     features |= tables

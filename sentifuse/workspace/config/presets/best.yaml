@@ -30,6 +30,15 @@ features:
     layers: [4, 5, 6]
     trim: true
     pooling: [mean, std, sequence]
+  whisper_medium:
+    about: the voice, by a larger encoder
+    stream: audio
+    extractor: speech
+    model: openai/whisper-medium
+    layers: [9, 10, 11, 12]
+    trim: true
+    precision: exact # a few of its steps have huge values, and rounding changes which
+    pooling: [mean, std]
 
 chinese:
   roberta_tuned:
@@ -74,9 +83,10 @@ mosi:
     input_decay: 30
 mosei: # tuning takes hours on a CPU. Add `adapt: true` to the text features where there is a GPU
   frozen: null
-  gcmn: &large {batch_size: 128, linear_path: 0}
-  mcaf: *large
-  best: {<<: *large, about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}}
+  best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}}
+meld: # tuning gains nothing here
+  frozen: null
+  best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}}
 sims: # tuning gains nothing here
   frozen: null
   best: {about: GCMN with a longer context, streams: {text: [roberta]}}
@@ -88,4 +98,19 @@ few_transcripts: # too few to tune on, as in acted speech
 folds: # tuning once for each fold takes long. Add `adapt: true` to a text feature where there is time
   frozen: null
   mcaf_tuned: null
-  best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}}
+  best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}, refit: true}
+  decision: {streams: {text: [roberta, modernbert], audio: [whisper]}}
+voice: # few transcripts, so the sound has to carry most of the label
+  best:
+    about: GCMN on a larger speech encoder
+    streams: {audio: [whisper_medium]}
+    model: {dropout: 0.1, input_dropout: 0}
+    <<: &quick {batch_size: 128, lr: 0.004, patience: 4, linear_path: 0}
+    average: 3
+  gcmn: *quick
+  mcaf: {batch_size: 64, lr: 0.002, patience: 3, linear_path: 0}
+  decision:
+    about: a linear model for each stream, which fusion has to beat
+    head: decision
+    streams: {text: [roberta, modernbert], audio: [whisper_medium], face: [dinov2]}
+    seeds: 1

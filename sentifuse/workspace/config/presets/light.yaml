@@ -66,15 +66,29 @@ runs:
     stream_dropout: 0.15
     linear_path: 0.3
 
+# Changes to the runs for cross-validation as the main protocol.
+folds:
+  gcmn: {refit: true}
+  mcaf: {refit: true}
+  decision:
+    about: a linear model for each stream, which fusion has to beat
+    head: decision
+    streams: {text: [roberta], audio: [wav2vec2, librosa], face: [dinov2]}
+    context: pooled
+    window: {text: 2, audio: 1, face: 1}
+    seeds: 1
+    refit: true
+
 # What replaces the prompt where the first target is of this kind.
 prompts:
   class: &feeling '"{text}" I feel <mask>.'
   flags: *feeling
 
-# For each head, on many thousands of training rows.
+# For each head, and for an adapted encoder, on many thousands of training rows.
 large:
-  gcmn: {batch_size: 128}
-  mcaf: {batch_size: 128}
+  gcmn: &large {batch_size: 128, linear_path: 0, input_decay: 5, patience: 3}
+  mcaf: *large
+  adapt: {epochs: 2}
 
 # For each head, on a few hundred training rows. Ridge then fits them exactly, and an epoch is only a few steps.
 small:
