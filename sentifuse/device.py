@@ -60,8 +60,8 @@ def computes_in_int8(device_type: str) -> bool:
 
 
 @contextmanager
-def training_step(setting: str) -> Iterator[None]:
-    """Wrap a forward and backward pass. `setting` says where its batch size is set.
+def training_step(remedy: str) -> Iterator[None]:
+    """Wrap a forward and backward pass. `remedy` says how to make it need less memory.
 
     The batch is never halved, since that would change the result. Attention runs unfused: on a GPU the fused backward
     pass gives other numbers each time, and on a CPU it is several times slower.
@@ -70,7 +70,7 @@ def training_step(setting: str) -> Iterator[None]:
         with sdpa_kernel(SDPBackend.MATH):
             yield
     except torch.OutOfMemoryError:
-        raise SentifuseError(f"The GPU ran out of memory in training. Lower {setting}, or {USE_THE_CPU}.") from None
+        raise SentifuseError(f"The GPU ran out of memory in training. {remedy}, or {USE_THE_CPU}.") from None
 
 
 class BatchSize:

@@ -200,7 +200,7 @@ def adapt(
     for step in range(trainer.resume(checkpoint) if checkpoint.exists() else 0, len(batches)):
         torch.manual_seed(step + len(batches) * trainer.settings.seed)
         lr_factor = min((step + 1) / (WARM_UP * len(batches)), 1, (1 - step / len(batches)) / (1 - WARM_UP))
-        with training_step("`batch_size` under `adapt`"):
+        with training_step("Lower `batch_size` under `adapt`"):
             loss = trainer.step(batches[step], trainer.settings.lr * lr_factor)
         if not math.isfinite(loss):
             checkpoint.unlink(missing_ok=True)

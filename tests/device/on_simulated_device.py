@@ -61,7 +61,7 @@ def corpus(tmp_path_factory):
 
 def run_of(head, **changes):
     streams = {name: (name,) for name in WIDTHS}
-    settings = {"epochs": 1, "batch_size": 8, "stream_dropout": 0.2} | changes
+    settings = {"seeds": 1, "epochs": 1, "batch_size": 8, "stream_dropout": 0.2} | changes
     return RunSettings(model=HEADS[head](), streams=streams, **settings)
 
 
@@ -88,7 +88,7 @@ def test_a_head_trains_without_waiting_for_the_host_and_predicts_as_on_the_cpu(d
     data, waits = RunData(*corpus, run := run_of(head, **changes), default_device()), []
     trained = fit(data, run, 0, lambda *_: waits.append(len(device.waits))).head
     assert all(weights.device == DEVICE for weights in trained.parameters())
-    assert run.model.closed_form or (len(waits), len(set(waits))) == (3, 1)
+    assert run.model.closed_form or (len(waits[:-1]), len(set(waits[:-1]))) == (3, 1)  # the last call ends the seed
 
     noise, rows = Perturbation(noise={"audio": 0.5}, drop=("face",)), data.splits["test"]
     there = predict_outputs(trained, data.perturbed(noise, 0), rows)

@@ -107,7 +107,7 @@ def test_folds_and_variants_side_by_side_give_what_they_give_in_turn(folds, monk
     tables = []
     for workers in ("16", "1"):
         monkeypatch.setenv("SENTIFUSE_WORKERS", workers)
-        shell(folds.root, "rm", "-rf", "ablations/many", ".sentifuse/trials", "pids")
+        shell(folds.root, "rm", "-rf", "ablations/many", ".sentifuse/trials", ".dvc/cache", "pids")
         assert "2 trained, 2 reused" in folds.repro("--force", "--single-item", "ablate@many").output
         tables.append((folds.root / "ablations/many/table.csv").read_text())
         assert (len(set((folds.root / "pids").read_text().split())) > 2) == (workers == "16")

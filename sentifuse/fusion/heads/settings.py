@@ -25,7 +25,6 @@ class HeadSettings:
     version: ClassVar[int] = 1  # raise it when the same settings give other numbers
     axis: ClassVar[Axis] = "turns"
     closed_form: ClassVar[bool] = False  # the trainer calls the network's `solve` instead of training it
-    cuda_graph_safe: ClassVar[bool] = False  # a training step never reads a tensor's value on the host
 
     def build(self, widths: Mapping[str, int], outputs: int = 1) -> "nn.Module":
         """Make the network for streams of these widths, with this many outputs."""

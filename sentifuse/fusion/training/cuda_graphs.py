@@ -7,16 +7,30 @@ import torch
 from torch import Tensor
 
 from sentifuse.fusion.batch import Batch
+from sentifuse.fusion.heads.settings import CustomHeadSettings
+from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.losses import Losses
+
+FEWEST_STEPS = 32  # that a batch is padded to. Fewer would save next to no time
+
+
+def is_replayed(run: RunSettings, device: torch.device) -> bool:
+    """A user's own head is not: a graph would repeat whatever its Python code chose when it was captured."""
+    return device.type == "cuda" and not run.model.closed_form and not isinstance(run.model, CustomHeadSettings)
+
+
+def padded_length(steps: int) -> int:
+    """The next power of two. Each shape of batch needs a graph of its own, so there should be few."""
+    return max(FEWEST_STEPS, 1 << (steps - 1).bit_length())
 
 
 def tensors_of(batch: Batch) -> list[Tensor]:
-    assert batch.targets is not None
-    return [*batch.streams.values(), *batch.masks.values(), batch.targets, *batch.stream_targets.values()]
+    optional = [x for x in (batch.targets, batch.same_speaker) if x is not None]
+    return [*batch.streams.values(), *batch.masks.values(), *batch.stream_targets.values(), *optional]
 
 
 class CudaGraphStep:
-    """Runs a training step by replaying a CUDA graph of it.
+    """Runs a training step by replaying a CUDA graph of it. Call it on one stream, which is not the default one.
 
     The step may only change tensors that outlive it, and its result is valid until the next call. The first batch of
     each shape runs normally, which warms its kernels up. The second is captured.
@@ -24,7 +38,7 @@ class CudaGraphStep:
 
     def __init__(self, step: Callable[[Batch], Losses]) -> None:
         self.step = step
-        self._stream, self._memory = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        self._memory = torch.cuda.graph_pool_handle()
         self._epoch = torch.zeros((), device="cuda")  # a number would be recorded as a constant
         self._seen: set[tuple[torch.Size, ...]] = set()
         self._captured: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Batch, Losses]] = {}
@@ -34,20 +48,12 @@ class CudaGraphStep:
         batch, shapes = replace(batch, epoch=self._epoch), tuple(x.shape for x in tensors_of(batch))
         if shapes not in self._seen:
             self._seen.add(shapes)
-            return self._warm_up(batch)
+            return self.step(batch)
         if shapes not in self._captured:
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), self._memory, self._stream):
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), self._memory, torch.cuda.current_stream()):
                 self._captured[shapes] = graph, batch, self.step(batch)
         graph, inputs, output = self._captured[shapes]
         for target, source in zip(tensors_of(inputs), tensors_of(batch), strict=True):
             target.copy_(source)
         graph.replay()
-        return output
-
-    def _warm_up(self, batch: Batch) -> Losses:
-        """Run the step once on the capturing stream, which torch requires before a capture."""
-        self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
-            output = self.step(batch)
-        torch.cuda.current_stream().wait_stream(self._stream)
         return output

@@ -22,6 +22,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.settings import STREAMS, FeatureView, Perturbation, RunSettings, StreamName
 from sentifuse.fusion.training import time_axis
+from sentifuse.fusion.training.cuda_graphs import is_replayed, padded_length
 from sentifuse.fusion.training.scaling import Scaling
 from sentifuse.fusion.training.time_axis import TimeAxis
 from sentifuse.fusion.training.turns import Turns
@@ -86,7 +87,7 @@ class RunData:
         self.widths: dict[str, int] = {name: halves * width for name, width in self._stream_widths.items()}
         self._same_speaker: Tensor | None = None
         on_cpu = PREDICTION_BATCH // 4 if run.model.axis == "steps" else PREDICTION_BATCH  # where padding costs time
-        self._prediction_batch = BatchSize(device, cpu=on_cpu, gpu=PREDICTION_BATCH)
+        self._prediction_batch = BatchSize(device, cpu=on_cpu, gpu=8 * PREDICTION_BATCH)
         self._perturbation, self._noise = Perturbation(), torch.Generator()
         self._resident: dict[StreamName, tuple[Tensor, Tensor, Tensor]] = {}
         self._turns = Turns(manifest, run) if run.model.axis == "turns" else None
@@ -104,20 +105,21 @@ class RunData:
         self.lengths = np.max(list(self._step_counts.values()), axis=0)
         size = sum(4 * self._stream_widths[stream] * counts.sum() for stream, counts in self._step_counts.items())
         if size <= (torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else MOST_CPU_BYTES):
-            self._resident = {s: self._to_device(self._steps(s, np.arange(len(manifest)))) for s in self._views}
+            rows_and_length = np.arange(len(manifest)), self.lengths.max()
+            self._resident = {s: self._to_device(self._steps(s, *rows_and_length)) for s in self._views}
 
     def batch(self, rows: Positions, epoch: float | None = None) -> Batch:
         """A batch of these utterances. Passing `epoch` marks it as a training batch, which includes the targets."""
         on_device, length = torch.from_numpy(rows).to(self.device, non_blocking=True), int(self.lengths[rows].max())
-        steps = (
-            self._turns.steps(length)
-            if self._turns and self._turns.is_whole
-            else slice(None if self._turns else length)
-        )
+        if is_replayed(self.run, self.device):
+            length = min(padded_length(length), int(self.lengths.max()))
+        steps: Tensor | slice = slice(None if self._turns else length)
+        if self._turns and self._turns.is_whole:
+            steps = torch.tensor(self._turns.steps(length)).to(self.device, non_blocking=True)
         streams: dict[str, Tensor] = {}
         masks: dict[str, Tensor] = {}
         for name in self._views:
-            values, index, mask = self._resident.get(name) or self._to_device(self._steps(name, rows))
+            values, index, mask = self._resident.get(name) or self._to_device(self._steps(name, rows, length))
             if self._resident:
                 index, mask = index[on_device][:, steps], mask[on_device][:, steps]
             streams[name], masks[name] = self._perturb(name, torch.embedding(values, index), mask)
@@ -238,10 +240,10 @@ class RunData:
         stretched = np.full_like(counts, self.run.steps) if self.run.stretch else counts
         return {stream: counts if stream == "text" else stretched for stream in self._views}
 
-    def _steps(self, stream: StreamName, positions: Positions) -> TimeAxis:
+    def _steps(self, stream: StreamName, positions: Positions, length: int) -> TimeAxis:
         """Put a stream's views side by side for these utterances, each resampled to the utterance's length."""
         counts = self._step_counts[stream][positions]
-        layout, column = time_axis.with_steps(counts, self._stream_widths[stream], self.lengths[positions].max()), 0
+        layout, column = time_axis.with_steps(counts, self._stream_widths[stream], length), 0
         for source in self._views[stream]:
             rows, scaling = self._rows[source], self.scalings[str(source)]
             part = layout.values[:, column : (column := column + self._widths[source])]

@@ -9,9 +9,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from sentifuse.fusion.training.cuda_graphs import is_replayed
+from sentifuse.fusion.training.cuda_streams import MOST_STREAMS, finish_on_streams
 from sentifuse.fusion.training.inputs import RunData
-from sentifuse.fusion.training.trainer import TrainedSeed, fit, solved_for
+from sentifuse.fusion.training.trainer import TrainedSeed, fit, fit_stepwise, solved_for
 from sentifuse.fusion.training.workers import for_each_seed, use_one_thread
+from sentifuse.machine import worker_count
 
 Epochs = NDArray[np.float64]  # (..., 2): the epochs that each seed has done, and the fewest that it will take
 
@@ -38,10 +41,10 @@ def fit_seeds(
         if os.getpid() == parent:
             on_progress()
 
-    def train(seed: int) -> TrainedSeed:
-        trained = fit(data, run, seed, partial(on_step, seed))
-        total = len(trained.history) + (trained.best_epoch if run.refit else 0)
-        on_step(seed, total, total)
-        return trained
-
-    return for_each_seed(train, run, data.device, on_progress)
+    if not is_replayed(run, data.device):
+        yield from for_each_seed(lambda s: fit(data, run, s, partial(on_step, s)), run, data.device, on_progress)
+        return
+    at_once = min(worker_count(MOST_STREAMS), MOST_STREAMS)
+    for first in range(0, run.seeds, at_once):
+        seeds = range(run.seeds)[first : first + at_once]
+        yield from finish_on_streams([fit_stepwise(data, run, seed, partial(on_step, seed)) for seed in seeds])

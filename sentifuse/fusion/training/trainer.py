@@ -1,13 +1,10 @@
 """The trainer of every head: AdamW, an EMA of the weights, and early stopping on the validation rows."""
 
 import copy
-import itertools
 import math
-import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import torch
@@ -18,13 +15,14 @@ from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.cpu_layers import use_fast_cpu_layers
-from sentifuse.fusion.training.cuda_graphs import CudaGraphStep
+from sentifuse.fusion.training.cuda_graphs import CudaGraphStep, is_replayed
+from sentifuse.fusion.training.cuda_streams import Stepwise, finish, finish_on_streams
 from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.linear_path import CALIBRATION, build_head, solve_linear
 from sentifuse.fusion.training.losses import TOTAL, Losses, LossLog, compute_losses
 from sentifuse.fusion.training.optimiser import Optimiser
 from sentifuse.fusion.training.outputs import predict_outputs, validate_and_calibrate
-from sentifuse.machine import GRAPHS_VARIABLE
+from sentifuse.machine import WORKERS_VARIABLE
 from sentifuse.numerics.batching import shuffled_batches
 from sentifuse.targets.objective import VALID_ERROR
 
@@ -44,6 +42,11 @@ class TrainedSeed:
 
 def fit(data: RunData, run: RunSettings, seed: int, on_step: OnStep = lambda *_: None) -> TrainedSeed:
     """Train one seed, and keep the EMA of the weights from the epoch with the lowest validation error."""
+    work = fit_stepwise(data, run, seed, on_step)
+    return finish_on_streams([work])[0] if is_replayed(run, data.device) else finish(work)
+
+
+def fit_stepwise(data: RunData, run: RunSettings, seed: int, on_step: OnStep) -> Stepwise[TrainedSeed]:
     started, valid = time.perf_counter(), data.labelled["valid"]
     history: list[dict[str, float]] = []
     best_epoch, best_state = 0, {}
@@ -52,57 +55,63 @@ def fit(data: RunData, run: RunSettings, seed: int, on_step: OnStep = lambda *_:
         best = max(1, best_epoch)
         on_step(epochs, min(run.epochs, best + run.patience) + (best if run.refit else 0))
 
-    for head, losses, log in _epochs(data, run, seed, refit=False, on_step=before_refit):
-        outputs = predict_outputs(head, data, valid)
-        log.check_validation(outputs, len(history) + 1)
-        history.append({TOTAL: losses[TOTAL]} | validate_and_calibrate(head, data, outputs) | losses)
+    training = Training(data, run, seed, refit=False)
+    while True:
+        losses = yield from training.epoch(before_refit)
+        outputs = predict_outputs(training.result, data, valid)
+        training.log.check_validation(outputs, len(history) + 1)
+        history.append({TOTAL: losses[TOTAL]} | validate_and_calibrate(training.result, data, outputs) | losses)
         if not best_epoch or history[-1][VALID_ERROR] < history[best_epoch - 1][VALID_ERROR]:
-            best_epoch, best_state = len(history), copy.deepcopy(head.state_dict())
-        if len(history) - best_epoch >= run.patience or len(history) >= run.epochs:
+            best_epoch, best_state = len(history), copy.deepcopy(training.result.state_dict())
+        if run.model.closed_form or len(history) - best_epoch >= run.patience or len(history) >= run.epochs:
             break
-    head.load_state_dict(best_state)
     if run.refit:
-        total = len(history) + best_epoch
-        again = _epochs(data, run, seed, refit=True, on_step=lambda epochs: on_step(len(history) + epochs, total))
-        head, _, _ = next(islice(again, best_epoch - 1, None))
-        head.load_state_dict({name: value for name, value in best_state.items() if name == CALIBRATION}, strict=False)
-    return TrainedSeed(seed, head, history, best_epoch, time.perf_counter() - started)
+        training, total = Training(data, run, seed, refit=True), len(history) + best_epoch
+        for _ in range(best_epoch):
+            yield from training.epoch(lambda epochs: on_step(len(history) + epochs, total))
+        best_state = {name: value for name, value in best_state.items() if name == CALIBRATION}
+    training.result.load_state_dict(best_state, strict=not run.refit)
+    on_step(total := len(history) + (best_epoch if run.refit else 0), total)
+    return TrainedSeed(seed, training.result, history, best_epoch, time.perf_counter() - started)
 
 
-def _epochs(
-    data: RunData, run: RunSettings, seed: int, refit: bool, on_step: Callable[[float], None]
-) -> Iterator[tuple[nn.Module, dict[str, float], LossLog]]:
-    """Train a new head without end, and yield its EMA and the mean losses after each epoch.
+class Training:
+    """A new head, trained an epoch at a time. With `refit`, the validation rows are trained on too."""
 
-    With `refit`, the validation rows are trained on too. A head with a closed form has a single epoch.
-    """
-    linear, log = solved_for(data, run, refit), LossLog(seed, run.lr)
-    torch.manual_seed(seed)
-    shuffler = np.random.default_rng(seed)
-    head = build_head(run, data.widths, data.objective).to(data.device)
-    train = np.union1d(data.labelled["train"], data.labelled["valid"]) if refit else data.labelled["train"]
-    if linear:
-        solved = head if run.model.closed_form else head.get_submodule("ridge")
-        solved.load_state_dict(linear.state_dict(), strict=False)
-    if run.model.closed_form:
-        with torch.no_grad():
-            losses = compute_losses(head(batch := data.batch(train, epoch=0)), batch)
-        yield head, {name: loss.item() for name, loss in losses.items()}, log
-        return
+    def __init__(self, data: RunData, run: RunSettings, seed: int, refit: bool) -> None:
+        self.data, self.run, self.log = data, run, LossLog(seed, run.lr)
+        self.rows = np.union1d(data.labelled["train"], data.labelled["valid"]) if refit else data.labelled["train"]
+        linear = solved_for(data, run, refit)
+        torch.manual_seed(seed)
+        self._shuffler, self._epochs, self._steps = np.random.default_rng(seed), 0, 0
+        self.result = head = build_head(run, data.widths, data.objective).to(data.device)
+        if linear:
+            solved = head if run.model.closed_form else head.get_submodule("ridge")
+            solved.load_state_dict(linear.state_dict(), strict=False)
+        if not run.model.closed_form:
+            self.result, self._optimiser = copy.deepcopy(head), Optimiser(head.train(), run)
+            self._backpropagate = _backpropagation(head, run, data.device)
 
-    ema_head, optimiser = copy.deepcopy(head), Optimiser(head.train(), run)
-    backpropagate = _backpropagation(head, run, data.device)
-    step, steps_per_epoch = 0, math.ceil(len(train) / run.batch_size)
-    for epoch in itertools.count(1):
-        for rows in shuffled_batches(data.lengths[train], run.batch_size, shuffler, balanced=True):
-            losses = backpropagate(data.batch(train[rows], epoch=step / steps_per_epoch))
-            step += 1
-            gradient_norm = optimiser.step(ema_rate=1 / max(1, min(step, run.average * steps_per_epoch)))
-            log.add(losses, gradient_norm, len(rows))
-            on_step(step / steps_per_epoch)
-        means = log.end_epoch(epoch)
-        optimiser.write_ema(ema_head)
-        yield ema_head, means, log
+    def epoch(self, on_step: Callable[[float], None]) -> Stepwise[dict[str, float]]:
+        """Return the epoch's mean losses. `result` is then the EMA of the head."""
+        data, run = self.data, self.run
+        if run.model.closed_form:
+            with torch.no_grad():
+                losses = compute_losses(self.result(batch := data.batch(self.rows, epoch=0)), batch)
+            return {name: loss.item() for name, loss in losses.items()}
+
+        steps_per_epoch = math.ceil(len(self.rows) / run.batch_size)
+        for rows in shuffled_batches(data.lengths[self.rows], run.batch_size, self._shuffler, balanced=True):
+            losses = self._backpropagate(data.batch(self.rows[rows], epoch=self._steps / steps_per_epoch))
+            self._steps += 1
+            gradient_norm = self._optimiser.step(ema_rate=1 / max(1, min(self._steps, run.average * steps_per_epoch)))
+            self.log.add(losses, gradient_norm, len(rows))
+            on_step(self._steps / steps_per_epoch)
+            yield
+        self._epochs += 1
+        means = self.log.end_epoch(self._epochs)
+        self._optimiser.write_ema(self.result)
+        return means
 
 
 def solved_for(data: RunData, run: RunSettings, refit: bool) -> nn.Module | None:
@@ -130,8 +139,10 @@ def _backpropagation(head: nn.Module, run: RunSettings, device: torch.device) ->
         if not isinstance(run.model, CustomHeadSettings):
             use_fast_cpu_layers(head)
         return backpropagate
-    replays = device.type == "cuda" and run.model.cuda_graph_safe and os.environ.get(GRAPHS_VARIABLE) == "1"
-    return training_step("the run's `batch_size`")(CudaGraphStep(backpropagate) if replays else backpropagate)
+    if is_replayed(run, device):
+        remedy = f"Set {WORKERS_VARIABLE}=1 to train one seed at a time, lower the run's `batch_size`"
+        return training_step(remedy)(CudaGraphStep(backpropagate))
+    return training_step("Lower the run's `batch_size`")(backpropagate)
 
 
 def _without_some_streams(batch: Batch, chance: float) -> Batch:

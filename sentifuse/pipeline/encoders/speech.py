@@ -19,18 +19,17 @@ BATCHED_MODELS = ("wav2vec2", "data2vec-audio", "hubert", "wavlm")
 
 
 class EachAlone(nn.Module):
-    """Runs a convolutional module on each row without its padding, which its norms and biases would let in."""
+    """Runs a norm over time on each row without its padding."""
 
-    def __init__(self, module: nn.Module, lengths: Callable[[], list[int]]) -> None:
+    def __init__(self, norm: nn.Module, lengths: Callable[[], list[int]]) -> None:
         super().__init__()
-        self.module, self.lengths = module, lengths
+        self.norm, self.lengths = norm, lengths
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """Time is axis 1 of the input. It is the last axis of the output for waveforms, else axis 1."""
-        outputs = [self.module(row[None, :length])[0] for row, length in zip(rows, self.lengths(), strict=True)]
-        if rows.ndim == 2:
-            return pad_sequence([output.T for output in outputs], batch_first=True).transpose(1, 2)
-        return pad_sequence(outputs, batch_first=True)
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, channels, steps), changed in place."""
+        for row, length in zip(x.split(1), self.lengths(), strict=True):
+            row[..., :length] = self.norm(row[..., :length])
+        return x
 
 
 class ChannelsLast(nn.Module):
@@ -76,10 +75,22 @@ class SpeechEncoder(Encoder):
             self.frame_states, self._positions = self._trimmed_states, model.embed_positions.weight
         elif model.config.model_type in BATCHED_MODELS and not getattr(model.config, "add_adapter", False):
             self.frame_states = self._batch_states
-            if self.device.type == "cpu":
-                put_channels_last(model)
-            model.feature_extractor = EachAlone(model.feature_extractor, lambda: self._samples)
-            model.encoder.pos_conv_embed = EachAlone(model.encoder.pos_conv_embed, self._frames)
+            put_channels_last(model)
+            self._hide_padding()
+
+    def _hide_padding(self) -> None:
+        """Padding would get in through the first layer's group norm, and through the convolutions for position."""
+        first, config = self.model.feature_extractor.conv_layers[0], self.model.config
+        if isinstance(first.layer_norm, ChannelsLast):
+            kernel, stride = config.conv_kernel[0], config.conv_stride[0]
+            first.layer_norm = EachAlone(first.layer_norm, lambda: [(n - kernel) // stride + 1 for n in self._samples])
+        for module in self.model.encoder.pos_conv_embed.modules():
+            if isinstance(module, ChannelsLast):
+                module.register_forward_pre_hook(self._zero_padding)
+
+    def _zero_padding(self, _module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        is_real = torch.arange(inputs[0].shape[2]) < torch.tensor(self._frames())[:, None, None]
+        return inputs[0] * is_real.to(self.device, non_blocking=True)
 
     def _inputs(self, window: Array, **options: int) -> dict[str, Tensor]:
         return dict(self.preprocess(window, sampling_rate=self.sample_rate, return_tensors="pt", **options))
@@ -91,10 +102,11 @@ class SpeechEncoder(Encoder):
     def _batch_states(self, windows: list[Array]) -> list[Array]:
         rows = [self._inputs(window)["input_values"][0] for window in windows]
         self._samples = [len(row) for row in rows]
-        states = self(
-            input_values=pad_sequence(rows, batch_first=True),
-            attention_mask=pad_sequence([torch.ones(len(row), dtype=torch.long) for row in rows], batch_first=True),
-        ).cpu()
+        values = pad_sequence(rows, batch_first=True).to(self.device)
+        if self.device.type != "cpu":  # to whole seconds, since cuDNN is slow to plan for each new shape
+            values = F.pad(values, (0, -values.shape[1] % self.sample_rate))
+        is_real = torch.arange(values.shape[1], device=self.device) < values.new_tensor(self._samples)[:, None]
+        states = self(input_values=values, attention_mask=is_real).cpu()
         return [state[:frames].numpy() for state, frames in zip(states, self._frames(), strict=True)]
 
     def _trimmed_states(self, windows: list[Array]) -> list[Array]:

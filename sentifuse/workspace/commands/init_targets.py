@@ -73,7 +73,7 @@ def target_entries(labels: LabelTable, options: Sequence[TargetOption], second: 
     for option in options:
         if option.name in entries:
             raise SentifuseError(f"Two targets are called '{option.name}'. Give each its own name.")
-        tables: dict[Path | None, Table] = {None: labels.table, **second}
+        tables: dict[Path | None, Table] = dict([(None, labels.table), *second.items()])
         path = max(tables, key=lambda path: option.count_in(tables[path]))
         table = tables[path]
         columns = named_columns(table, option.names(table))

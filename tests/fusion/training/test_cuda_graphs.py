@@ -13,7 +13,7 @@ from tests.fusion.corpus import EVERY_KIND
 WIDTHS = {"text": 5, "audio": 3, "face": 2}
 
 
-@pytest.mark.parametrize("name", [name for name in HEADS if HEADS[name].cuda_graph_safe])
+@pytest.mark.parametrize("name", [name for name in HEADS if not HEADS[name].closed_form])
 @pytest.mark.parametrize("steps", [2, 4])
 @pytest.mark.parametrize("objective", [Objective(), Objective(EVERY_KIND, "ccc")], ids=["a score", "every kind"])
 def test_a_replayed_step_never_asks_for_a_value(name, steps, objective):

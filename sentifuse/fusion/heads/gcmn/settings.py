@@ -12,7 +12,6 @@ class GCMNSettings(NetworkSettings):
     name = "gcmn"
     implementation = "sentifuse.fusion.heads.gcmn.model:GCMN"
     version = 2
-    cuda_graph_safe = True
 
     layers: int = 2
     state_size: int = 16

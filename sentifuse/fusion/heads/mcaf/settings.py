@@ -12,7 +12,6 @@ class MCAFSettings(AttentionSettings):
     implementation = "sentifuse.fusion.heads.mcaf.model:MCAF"
     version = 2
     axis = "steps"
-    cuda_graph_safe = True
 
     feedforward: int | None = None  # by default, twice the width
     disentangle: bool = True
