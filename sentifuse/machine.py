@@ -12,6 +12,7 @@ from sentifuse.errors import SentifuseError
 WORKERS_VARIABLE = "SENTIFUSE_WORKERS"
 SCHEDULER_VARIABLE = "SENTIFUSE_SCHEDULER"
 DEVICE_VARIABLE = "SENTIFUSE_DEVICE"
+GRAPHS_VARIABLE = "SENTIFUSE_CUDA_GRAPHS"
 GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg")]  # NVIDIA's, AMD's and WSL's
 MALLOC_LIMITS = {-1: 2**28, -3: 2**25}  # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 

@@ -6,6 +6,7 @@ It needs torch, transformers, peft and h5py, and no network. It fails if a check
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import torch
 import transformers
 
 from benchmarks.device import encoders, heads
-from sentifuse.machine import tune_process
+from sentifuse.machine import GRAPHS_VARIABLE, tune_process
 
 PARTS = {
     "check-encoders": encoders.check,
@@ -33,6 +34,7 @@ def main() -> None:
     if unknown := set(asked.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     tune_process()
+    os.environ.setdefault(GRAPHS_VARIABLE, "1")
     transformers.logging.disable_progress_bar()
     print(torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU", "with torch", torch.__version__)
     for name in asked.parts or PARTS:

@@ -72,18 +72,20 @@ def check(folder: Path, _small: bool) -> None:
     runs["gcmn with pooled context, refitted"] = run_of("gcmn", 2, seeds=2, refit=True, **POOLED)
     runs["gcmn over whole dialogues"] = run_of("gcmn", 2, seeds=2, speakers="apart", loss="ccc", **DIALOGUES)
     for title, run in runs.items():
-        data, on_cpu = (RunData(*corpus, run, device) for device in (default_device(), torch.device("cpu")))
-        rows, together = data.splits["test"], list(fit_seeds(data))
-        outputs = predict_outputs(together[1].head, data, rows)
-        alone = predict_outputs(fit(data, run, 1).head, data, rows)
-        from_cpu = np.abs(outputs - predict_outputs(copy.deepcopy(together[1].head).cpu(), on_cpu, rows)).max()
-        from_plain = abs(together[0].history[-1][TOTAL] - fit_plainly(data).history[-1][TOTAL])
-        print(
-            f"{title}: predictions are {from_cpu:.0e} from the CPU's, and the loss {from_plain:.0e} from plain steps'"
-        )
-        assert np.array_equal(outputs, alone), "a seed gives other numbers alone than beside another"
-        assert from_cpu < 1e-3
-        assert from_plain < 1e-3
+        check_run(title, corpus, run)
+
+
+def check_run(title: str, corpus: Corpus, run: RunSettings) -> None:
+    data, on_cpu = (RunData(*corpus, run, device) for device in (default_device(), torch.device("cpu")))
+    rows, together = data.splits["test"], list(fit_seeds(data))
+    outputs = predict_outputs(together[1].head, data, rows)
+    alone = predict_outputs(fit(data, run, 1).head, data, rows)
+    from_cpu = np.abs(outputs - predict_outputs(copy.deepcopy(together[1].head).cpu(), on_cpu, rows)).max()
+    from_plain = abs(together[0].history[-1][TOTAL] - fit_plainly(data).history[-1][TOTAL])
+    print(f"{title}: predictions are {from_cpu:.0e} from the CPU's, and the loss {from_plain:.0e} from plain steps'")
+    assert np.array_equal(outputs, alone), "a seed gives other numbers alone than beside another"
+    assert from_cpu < 1e-3
+    assert from_plain < 1e-3
 
 
 def time_mosi(folder: Path, small: bool) -> None:

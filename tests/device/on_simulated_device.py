@@ -18,8 +18,10 @@ from sentifuse.fusion.heads.gcmn import kernel
 from sentifuse.fusion.heads.gcmn.scan import scan_last
 from sentifuse.fusion.settings import WHOLE_DIALOGUE, Perturbation, RunSettings
 from sentifuse.fusion.training.inputs import RunData
+from sentifuse.fusion.training.linear_path import build_head
+from sentifuse.fusion.training.losses import TOTAL
 from sentifuse.fusion.training.outputs import predict_outputs
-from sentifuse.fusion.training.trainer import fit
+from sentifuse.fusion.training.trainer import fit, training_losses
 from sentifuse.manifests.media import Clip
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.extractors.face import FaceSettings
@@ -95,6 +97,19 @@ def test_a_head_trains_without_waiting_for_the_host_and_predicts_as_on_the_cpu(d
     assert len(gather_insights([trained], data, "test").arrays["labels"]) == len(rows)
     here = predict_outputs(trained.to(CPU), RunData(*corpus, run, CPU).perturbed(noise, 0), rows)
     np.testing.assert_allclose(there, here, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("head", "changes"), [*((head, {}) for head in HEADS if not HEADS[head].closed_form), ("gcmn", TURNS)]
+)
+def test_a_step_copies_nothing_from_the_host_as_a_cuda_graph_demands(device, corpus, head, changes):
+    data = RunData(*corpus, run := run_of(head, loss="ccc", linear_path=0.3, **changes), DEVICE)
+    network = build_head(run, data.widths, data.objective).to(DEVICE)
+    batch = replace(data.batch(data.splits["train"], epoch=0), epoch=torch.zeros((), device=DEVICE))
+    assert device.uploads
+    device.uploads.clear()
+    training_losses(network, run, batch)[TOTAL].backward()
+    assert device.uploads == []
 
 
 def test_out_of_memory_halves_a_prediction_batch_but_stops_training(device, corpus, monkeypatch):

@@ -60,11 +60,14 @@ class OnDevice(torch.Tensor):
 
 
 class Simulation(TorchDispatchMode):
-    """`waits` lists the operations for which the host would wait. No tensor may have over `most_numbers`."""
+    """`waits` lists the operations for which the host would wait, and `uploads` those that read the host's memory.
+
+    No tensor may have over `most_numbers`.
+    """
 
     def __init__(self):
         super().__init__()
-        self.waits, self.operations, self.most_numbers = [], 0, float("inf")
+        self.waits, self.uploads, self.operations, self.most_numbers = [], [], 0, float("inf")
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         kind, options = operation.overloadpacket, options or {}
@@ -84,6 +87,8 @@ class Simulation(TorchDispatchMode):
         by_mask = kind is aten.index and any(x.dtype == torch.bool for x in tensors[1:])
         if to_host or by_mask or kind in WAITS:
             self.waits.append(str(operation))
+        if any(not isinstance(x, OnDevice) and (x.ndim or kind in COPIES) for x in tensors):
+            self.uploads.append(str(operation))
 
         self.operations += 1
         arguments, options = tree_map(_on_cpu, (arguments, options))

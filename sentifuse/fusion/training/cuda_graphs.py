@@ -1,5 +1,6 @@
 """Replaying a training step as a CUDA graph. A head's kernels are so small that launching them is most of the time."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,13 +11,15 @@ from sentifuse.fusion.batch import Batch
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.losses import Losses
+from sentifuse.machine import GRAPHS_VARIABLE
 
 FEWEST_STEPS = 32  # that a batch is padded to. Fewer would save next to no time
 
 
 def is_replayed(run: RunSettings, device: torch.device) -> bool:
     """A user's own head is not: a graph would repeat whatever its Python code chose when it was captured."""
-    return device.type == "cuda" and not run.model.closed_form and not isinstance(run.model, CustomHeadSettings)
+    is_asked = device.type == "cuda" and os.environ.get(GRAPHS_VARIABLE) == "1"
+    return is_asked and not run.model.closed_form and not isinstance(run.model, CustomHeadSettings)
 
 
 def padded_length(steps: int) -> int:
