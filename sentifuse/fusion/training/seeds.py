@@ -21,7 +21,8 @@ Epochs = NDArray[np.float64]  # (..., 2): the epochs that each seed has done, an
 
 def shared_epochs(*shape: int) -> Epochs:
     """Zeros, in memory that forked workers share."""
-    return np.frombuffer(mmap.mmap(-1, 16 * math.prod(shape))).reshape(*shape, 2)
+    count = 2 * math.prod(shape)
+    return np.frombuffer(mmap.mmap(-1, 8 * max(1, count)), count=count).reshape(*shape, 2)
 
 
 def fit_seeds(
