@@ -53,7 +53,7 @@ runs:
     patience: 20
   mcaf: # disentangling and routing over the steps within the utterance
     head: mcaf
-    streams: {text: [bert, roberta:mask], audio: [wav2vec2, librosa], face: [dinov2]}
+    streams: {text: [bert, 'roberta:mask'], audio: [wav2vec2, librosa], face: [dinov2]}
     targets: [label]
     seeds: 5
     lr: 0.001

@@ -1,8 +1,11 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
 from tests.media import save_tiny_bert
 
+gc.set_threshold(100_000)  # as `tune_process` does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -4,17 +4,26 @@ Starting a process is most of what a test of the stages would otherwise spend. D
 Only Dask is left out: a stage encodes in its own process.
 """
 
+import copy
+import functools
+import gc
+import importlib
 import os
 import shlex
 import sys
 import traceback
 
+import dvc.api
 import dvc.cli
+import dvc.cli.parser
 import dvc.stage.run
+import dvc.utils.serialize._yaml as dvc_yaml
+import torch
 import transformers
 from dvc.stage.exceptions import StageCmdFailedError
 
 from sentifuse import cli
+from sentifuse.fusion.heads.gcmn import cpu_kernel
 from sentifuse.pipeline import cluster, lora  # noqa: F401
 from sentifuse.pipeline.extractors.acoustics import AcousticSettings
 from sentifuse.pipeline.media import decoding, face_detection  # noqa: F401
@@ -23,6 +32,12 @@ from sentifuse.workspace import predicting  # noqa: F401
 from sentifuse.workspace.commands import search, store_export  # noqa: F401
 from sentifuse.workspace.runs import training  # noqa: F401
 from sentifuse.workspace.stages import report  # noqa: F401
+
+LATE_IMPORTS = [
+    *("networkx", "pathspec", "pydantic.dataclasses", "dvc_data.index", "pygit2"),
+    *("dulwich.porcelain", "dvc.repo.reproduce", "dvc.repo.index", "dvc.parsing", "dvc.dependency", "dvc.fs.dvc"),
+    *("matplotlib.backends.backend_svg", "matplotlib.backends.backend_agg", "sklearn.manifold", "cloudpickle"),
+]
 
 
 def run_stage(_shell, command, cwd, env, **_):
@@ -58,7 +73,19 @@ def run(command, folder, environment, output=None):
         os._exit(status)
 
 
+def parse_yaml(text, path, typ="safe"):
+    """DVC would parse the same params.yaml several times for each stage."""
+    return copy.deepcopy(_parsed_once(text, path)) if typ == "safe" else _parse_yaml(text, path, typ)
+
+
+_parse_yaml, _parsed_once = dvc_yaml.parse_yaml, functools.cache(dvc_yaml.parse_yaml)
+dvc_yaml.parse_yaml = parse_yaml
 dvc.stage.run._run = run_stage
+for name in LATE_IMPORTS:
+    importlib.import_module(name)
 cluster.run_tasks = lambda settings, tasks: (run_task(settings, jobs) for jobs in tasks)
 AcousticSettings().load()
 _ = transformers.BertModel, transformers.BertTokenizer, transformers.AutoModel, transformers.AutoTokenizer
+cpu_kernel.DecayedReach.apply(*(torch.ones(shape, requires_grad=True) for shape in ((1, 1, 1), (1, 1), (1, 1, 1))))
+gc.freeze()  # or each fork would copy all these objects' pages as it searches them for garbage
+gc.set_threshold(100_000)

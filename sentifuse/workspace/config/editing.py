@@ -9,9 +9,17 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.emitter import RoundTripEmitter
 
 from sentifuse.files import write_file
 from sentifuse.workspace.config.params import parse_params, read_params
+
+
+class QuotingEmitter(RoundTripEmitter):
+    """Quotes a value such as `roberta:mask` in brackets. DVC can't read it bare if ruamel's C parser is installed."""
+
+    def choose_scalar_style(self) -> Any:
+        return super().choose_scalar_style() or ("'" if self.flow_level and {":", "?"} & set(self.event.value) else "")
 
 
 @contextmanager
@@ -19,7 +27,7 @@ def edited(params_file: Path) -> Iterator[Any]:
     """Yield params.yaml as a document to change. It is written back only if it is valid both before and after."""
     read_params(params_file)
     yaml, text = YAML(), io.StringIO()
-    yaml.width, yaml.preserve_quotes = 10**6, True
+    yaml.width, yaml.preserve_quotes, yaml.Emitter = 10**6, True, QuotingEmitter
     document = yaml.load(params_file)
     yield document
     yaml.dump(document, text)

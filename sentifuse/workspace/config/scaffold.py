@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 
 from sentifuse.errors import SentifuseError
 from sentifuse.files import write_file
+from sentifuse.workspace.config.editing import QuotingEmitter
 from sentifuse.workspace.config.presets import Entries
 from sentifuse.workspace.paths import OUTPUTS, PARAMS_FILE
 
@@ -31,6 +32,7 @@ def render_params(dataset: dict[str, Any], features: Entries, runs: Entries) -> 
     def flow(value: Any) -> str:
         yaml, text = YAML(typ="safe", pure=True), io.StringIO()
         yaml.default_flow_style, yaml.width, yaml.representer.sort_base_mapping_type_on_output = True, 10**6, False
+        yaml.Emitter = QuotingEmitter
         yaml.dump({"_": value}, text)  # inside a mapping, since a lone scalar would be written as a whole document
         return text.getvalue().strip().removeprefix("{_: ").removesuffix("}")
 

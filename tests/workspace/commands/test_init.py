@@ -4,6 +4,7 @@ import pytest
 
 from sentifuse.errors import SentifuseError
 from sentifuse.workspace.commands.init import init_workspace
+from sentifuse.workspace.config.editing import edited, one_line
 from sentifuse.workspace.config.params import read_params
 from sentifuse.workspace.corpus.corpus import Corpus
 from sentifuse.workspace.paths import Workspace
@@ -145,3 +146,12 @@ def test_a_first_validation_row_does_not_silently_replace_a_drawn_split(tmp_path
 
 def test_text_alone_gets_no_second_run_of_the_same_model(tmp_path):
     assert list(init(tmp_path, DEMO / "labels.csv")[0].runs) == ["gcmn", "mcaf"]
+
+
+def test_a_colon_in_brackets_is_quoted_as_dvcs_c_parser_needs(tmp_path):
+    init_workspace(tmp_path, [DEMO / "labels.csv"])
+    params = tmp_path / "params.yaml"
+    assert "[bert, 'roberta:mask']" in params.read_text()
+    with edited(params) as document:
+        document["runs"]["gcmn"]["streams"] = one_line({"text": ["roberta:mean"]})
+    assert "{text: ['roberta:mean']}" in params.read_text()
