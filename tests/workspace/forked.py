@@ -9,6 +9,7 @@ import functools
 import gc
 import importlib
 import os
+import re
 import shlex
 import sys
 import traceback
@@ -20,7 +21,9 @@ import dvc.stage.run
 import dvc.utils.serialize._yaml as dvc_yaml
 import torch
 import transformers
+import yaml
 from dvc.stage.exceptions import StageCmdFailedError
+from dvc.utils import strictyaml
 
 from sentifuse import cli
 from sentifuse.fusion.heads.gcmn import cpu_kernel
@@ -73,13 +76,22 @@ def run(command, folder, environment, output=None):
         os._exit(status)
 
 
+class LockLoader(yaml.CSafeLoader):
+    """In C, and with YAML 1.2's floats, such as 1e-05."""
+
+
+LockLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d+e[-+]\d+$"), "-0123456789")
+
+
 def parse_yaml(text, path, typ="safe"):
-    """DVC would parse the same params.yaml several times for each stage."""
+    """For each stage, DVC would parse its lock file in Python, and the same params.yaml several times."""
+    if str(path).endswith("dvc.lock") and "<<<<<<<" not in text:
+        return yaml.load(text, LockLoader)
     return copy.deepcopy(_parsed_once(text, path)) if typ == "safe" else _parse_yaml(text, path, typ)
 
 
 _parse_yaml, _parsed_once = dvc_yaml.parse_yaml, functools.cache(dvc_yaml.parse_yaml)
-dvc_yaml.parse_yaml = parse_yaml
+dvc_yaml.parse_yaml = strictyaml.parse_yaml = parse_yaml
 dvc.stage.run._run = run_stage
 for name in LATE_IMPORTS:
     importlib.import_module(name)
