@@ -32,7 +32,7 @@ def extractor(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     torch.manual_seed(0)
     config = {"n_au": 20, "n_emotion": 7, "n_blendshape": 52, "use_head_v3": True, "drop_mefl": True}
-    weights = MEGraphAUv2(ModelV2Config(**config, load_pretrained=False)).state_dict()
+    weights = MEGraphAUv2(ModelV2Config(**config, pretrained=False)).state_dict()
     save_file(weights, folder / "multitask.safetensors", {"config": json.dumps(config)})
     weights = retinaface.RetinaFace(retinaface.RETINAFACE_R34_CFG).state_dict()
     save_file(weights, folder / "retinaface.safetensors")
