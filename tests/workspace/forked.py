@@ -1,7 +1,7 @@
 """Running `dvc` and `sentifuse` in forks of one process that has imported their libraries.
 
 Starting a process is most of what a test of the stages would otherwise spend. DVC, git and every file are real.
-Only Dask is left out: a stage encodes in its own process.
+Dask is left out: a stage encodes in its own process. DVC gets a quicker YAML parser, in `parse_yaml`.
 """
 
 import copy
