@@ -14,6 +14,7 @@ from benchmarks.speed.bench import Bench
 PARTS = {  # with the options that each needs
     "text-mosi": (large_text.mosi, "mosi"),
     "text-mosei": (large_text.mosei, "mosei"),
+    "text-meld": (large_text.meld, "meld"),
     "light": (extraction.light, "mosei"),
     "speech": (extraction.speech, "clips"),
     "mmsa-fet": (extraction.mmsa_fet, "clips", "peers"),
@@ -36,6 +37,7 @@ def main() -> None:
     parser.add_argument("--mosi", type=path, help="CMU-MOSI's label table")
     parser.add_argument("--table", action="append", default=[], help="ready-made features of CMU-MOSI, as for `init`")
     parser.add_argument("--mosei", type=path, help="CMU-MOSEI's label table")
+    parser.add_argument("--meld", type=path, help="the folder of MELD's three tables")
     parser.add_argument("--clips", type=path, help="a folder with label.csv and Raw, in MMSA's layout")
     parser.add_argument("--peers", type=path, help="the python of an environment with MMSA and MMSA-FET")
     parser.add_argument("--seconds", type=float, default=12, help="for each baseline, before it is scaled up; or inf")

@@ -31,6 +31,7 @@ def text(texts: list[str], batch: int, **encoder: object) -> Job:
     from transformers import AutoTokenizer
 
     tokenizer, run = AutoTokenizer.from_pretrained(encoder["model"]), rivals.load(**encoder)
+    texts = [text.replace("<mask>", tokenizer.mask_token) for text in texts]
     rows = sorted(zip(map(len, tokenizer(texts).input_ids), texts, strict=True))
     batches = [rows[start : start + batch] for start in range(0, len(rows), batch)]
 

@@ -11,6 +11,7 @@ from benchmarks.speed.rivals import BF16, FP32, ONNX_RUNTIME, OPENVINO
 from sentifuse.device import computes_in_bf16
 
 BATCH, COMPARED_ROWS = 32, 200
+FOR_EMOTIONS = '"{text}" I feel <mask>.'
 
 
 def mosi(bench: Bench) -> Iterator[str]:
@@ -23,11 +24,20 @@ def mosei(bench: Bench) -> Iterator[str]:
         yield from _compare(bench, name, "CMU-MOSEI", bench.rows(bench.options.mosei))
 
 
-def _compare(bench: Bench, name: str, corpus: str, rows: Sequence[dict]) -> Iterator[str]:
-    ours, small = extract(bench, rows, features := preset_features("best", name))
+def meld(bench: Bench) -> Iterator[str]:
+    """The labels play no part in extraction, so they are made up."""
+    paths = sorted(bench.options.meld.glob("*_sent_emo.csv"))
+    texts = evenly_spaced([row["Utterance"] for path in paths for row in bench.rows(path)], bench.options.rows)
+    rows = [{"video_id": n // 10, "clip_id": n, "text": text, "label": n % 3 - 1} for n, text in enumerate(texts)]
+    for name in bench.options.encoders:
+        yield from _compare(bench, name, "MELD", rows, prompt=FOR_EMOTIONS)
+
+
+def _compare(bench: Bench, name: str, corpus: str, rows: Sequence[dict], **changes: str) -> Iterator[str]:
+    ours, small = extract(bench, rows, features := preset_features("best", name, **changes))
     feature, sample = features[name], evenly_spaced(rows, COMPARED_ROWS)
     yield bench.ours(f"{feature['model']}, {len(rows):,} utterances of {corpus}", ours, small)
-    exact = preset_features("best", name, precision="exact")
+    exact = preset_features("best", name, precision="exact", **changes)
     yield from store_cosines(name, bench.workspace(sample, features), bench.workspace(sample, exact))
     yield beside("fp32, one at a time", bench.baseline("text", **text_job(rows, feature, 1, False)), ours, small)
 

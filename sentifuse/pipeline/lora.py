@@ -48,8 +48,8 @@ class Labels(NamedTuple):
 class FrozenLayers:
     """Caches the output of the layers below the tuned ones, which is the same for a row in every epoch."""
 
-    def __init__(self, layers: Sequence[nn.Module], lengths: Sequence[int]) -> None:
-        self.layers, self.lengths = layers, lengths
+    def __init__(self, layers: Sequence[nn.Module], lengths: Sequence[int], is_packed: bool) -> None:
+        self.layers, self.lengths, self.is_packed = layers, lengths, is_packed
         self._kept: dict[int, Tensor] = {}
         self._bytes, self._in_tuple = 0, False
 
@@ -59,7 +59,8 @@ class FrozenLayers:
         if not self.layers:
             yield
         elif all(row in self._kept for row in rows):
-            state = pad_sequence([self._kept[row] for row in rows], batch_first=True)
+            kept = [self._kept[row] for row in rows]
+            state = torch.cat(kept)[None] if self.is_packed else pad_sequence(kept, batch_first=True)
             for layer in self.layers:
                 layer.forward = lambda *_, **__: (state, None) if self._in_tuple else state
             try:
@@ -73,7 +74,9 @@ class FrozenLayers:
 
     def _keep(self, rows: Sequence[int], output: Any) -> None:
         self._in_tuple = isinstance(output, tuple)
-        for row, state in zip(rows, output[0] if self._in_tuple else output, strict=True):
+        batch = output[0] if self._in_tuple else output
+        states = batch[0].split([self.lengths[row] for row in rows]) if self.is_packed else batch
+        for row, state in zip(rows, states, strict=True):
             if self._bytes < MOST_KEPT_BYTES:
                 self._kept[row] = state[: self.lengths[row]].clone()
                 self._bytes += self._kept[row].nbytes
@@ -96,7 +99,7 @@ class LoraTrainer:
         self.targets = torch.cat([t.tuning_targets(targets[:, own]) for t, own in self.objective.parts], dim=1)
 
         first = max(0, len(encoder.stack) - self.settings.depth)
-        self.frozen = FrozenLayers(list(encoder.stack[:first]), self.lengths)
+        self.frozen = FrozenLayers(list(encoder.stack[:first]), self.lengths, self.text.packing is not None)
         tuned = {module for module in encoder.stack[first:].modules() if isinstance(module, nn.Linear)}
         self.names = [name for name, module in encoder.model.named_modules() if module in tuned]
         self.mean, self.std, self.head, self.bias = self._linear_head()
@@ -115,7 +118,7 @@ class LoraTrainer:
     def vectors(self, rows: Sequence[int]) -> Tensor:
         windows = [self.windows[row] for row in rows]
         with self.frozen.skipped(rows):
-            states = self.text.encoder.states(**self.text.padded(windows))
+            states = self.text.states(windows)
         own = {pooling if pooling in ONE_TOKEN else "mean" for pooling in self.text.settings.pooling}
         return torch.cat([self.text.vectors(states, windows, p) for p in ("mask", "first", "mean") if p in own], dim=1)
 

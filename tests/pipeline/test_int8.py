@@ -47,12 +47,23 @@ def test_a_layer_of_any_size_keeps_its_values_despite_outliers(channels, outputs
     assert relative_error(channels, outputs, seed) < 0.03
 
 
+def largest_error_at_the_extremes():
+    """Of random weights with the largest inputs, against the same integers multiplied exactly."""
+    weights = torch.randn(64, 256, generator=torch.Generator().manual_seed(0))
+    plain = np.zeros(256, np.float32), np.ones(256, np.float32)
+    rounded = int8._quantised(weights, *plain, int8._adds_pairs_in_16_bits())[0].int() - int8.ZERO_POINT
+    product = int8._Product(rounded.to(torch.int8), torch.ones(64))(torch.full((8, 256), 255, dtype=torch.uint8))
+    return (product - 127 * rounded.sum(dim=1)).abs().max().item()
+
+
 def test_sums_do_not_saturate_without_vnni():
-    code = "from tests.pipeline.test_int8 import *; print(int8._weight_levels(), relative_error())"
+    code = (
+        "from tests.pipeline.test_int8 import *; print(int8._adds_pairs_in_16_bits(), largest_error_at_the_extremes())"
+    )
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    levels, error = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
-    assert int(levels) == 64
-    assert float(error) < 0.03
+    in_pairs, error = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
+    assert in_pairs == "True"
+    assert float(error) == 0
 
 
 @pytest.fixture(scope="module")
@@ -71,19 +82,21 @@ def test_a_large_job_runs_in_int8_under_the_same_recipe_and_meets_the_cosine_rul
         assert int8.centred_cosines(rows, alone, view).min() > 0.99
 
 
-def test_trimmed_whisper_runs_in_int8_and_no_other_speech_model_does():
-    fast, exact = WHISPER.for_job(10**9).load(), replace(WHISPER, precision="exact").load()
-    waves = [exact.read([Clip(path)]) for path in sorted((DEMO / "clips/synthetic01").iterdir())]
+@pytest.mark.parametrize("model", [WHISPER.model, "facebook/wav2vec2-base-960h"])
+def test_speech_encoders_meet_the_cosine_rule_in_int8(model, monkeypatch):
+    monkeypatch.setattr("sentifuse.pipeline.encoders.speech.computes_in_bf16", lambda _: False)
+    settings = replace(WHISPER, model=model)
+    fast, exact = settings.for_job(10**9).load(), replace(settings, precision="exact").load()
+    waves = [exact.read([Clip(path)]) for path in sorted((DEMO / "clips/synthetic01").iterdir())[:3]]
     waves = [np.pad(wave, 4000) for wave in waves]  # digital silence
     assert fast.encoder.is_int8
-    for view in WHISPER.pooling:
-        assert int8.centred_cosines(exact.encode(waves), fast.encode(waves), view).min() > 0.99
-    assert not replace(WHISPER, model="facebook/wav2vec2-base-960h").for_job(10**9).load().encoder.is_int8
+    rows = exact.encode(waves), fast.encode(waves)
+    assert min(int8.centred_cosines(*rows, view).min() for view in settings.pooling) > 0.99
 
 
 def test_a_model_that_int8_harms_runs_as_a_small_job_does(monkeypatch):
-    monkeypatch.setattr(int8, "LEVELS", 3)
-    monkeypatch.setattr(int8, "_weight_levels", lambda: 3)
+    quantised = int8._quantised
+    monkeypatch.setattr(int8, "_quantised", lambda *given: ((both := quantised(*given))[0] & 0xE0, both[1]))  # 3 bits
     extractor = SETTINGS.for_job(LARGE_JOB).load()
     assert not extractor.encoder.is_int8
     np.testing.assert_equal(extractor.encode(TEXTS), SETTINGS.for_job(1).load().encode(TEXTS))

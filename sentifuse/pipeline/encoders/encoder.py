@@ -90,10 +90,13 @@ class Encoder:
         if not self.is_int8:
             self._use_best_dtype()
 
-    @torch.inference_mode()
     def __call__(self, **inputs: Any) -> Tensor:
-        """Compute `states` without gradients, and check them. They stay on the device."""
-        states = self.states(**inputs)
+        return self.checked(partial(self.states, **inputs))
+
+    @torch.inference_mode()
+    def checked(self, compute: Callable[[], Tensor]) -> Tensor:
+        """Compute states without gradients, and check them. They stay on the device."""
+        states = compute()
         if not states.sum().isfinite():
             raise SentifuseError(f"{self.settings.model} gave values that are not finite. Try `precision: exact`.")
         return states

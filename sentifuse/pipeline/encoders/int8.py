@@ -31,7 +31,7 @@ def convert(model: nn.Module, encode: Callable[[], Sequence[Views]]) -> bool:
     """
     layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
     inputs: dict[nn.Module, list[Tensor]] = {}
-    hooks = [layer.register_forward_pre_hook(partial(_record, inputs)) for layer in layers]
+    hooks = [layer.register_forward_pre_hook(partial(_record, inputs), prepend=True) for layer in layers]
     exact = encode()
     for hook in hooks:
         hook.remove()
@@ -62,16 +62,19 @@ class Int8Linear:
     """Computes what a linear layer does. `sample` is (tokens, channels) of its usual input."""
 
     def __init__(self, layer: nn.Linear, sample: Tensor) -> None:
-        weight, shift = layer.weight.detach(), sample.median(dim=0).values
+        weight, shift = (
+            layer.weight.detach(),
+            torch.from_numpy(np.sort(sample.numpy(), axis=0)[len(sample) // 2].copy()),
+        )
         smoothing = (_rms(sample - shift) / _rms(weight)).sqrt()
         self.shift, self.gain = shift.numpy(), (1 / smoothing).numpy()
         self.bias = weight @ shift if layer.bias is None else torch.addmv(layer.bias.detach(), weight, shift)
-        rounded, scales = _quantised(weight, np.zeros_like(self.shift), smoothing.numpy(), _weight_levels())
+        rounded, scales = _quantised(weight, np.zeros_like(self.shift), smoothing.numpy(), _adds_pairs_in_16_bits())
         # The rotation is left unnormalised on both sides, which multiplies their product by the block's size.
         self.product = _Product((rounded ^ ZERO_POINT).view(torch.int8), scales / math.gcd(len(shift), BLOCK))
 
     def __call__(self, x: Tensor) -> Tensor:
-        rounded, scales = _quantised(x.flatten(end_dim=-2), self.shift, self.gain, LEVELS)
+        rounded, scales = _quantised(x.flatten(end_dim=-2), self.shift, self.gain, False)
         y = self.product(rounded)
         return torch.addcmul(self.bias, y, scales[:, None], out=y).unflatten(0, x.shape[:-1])
 
@@ -91,27 +94,26 @@ class _Product:
 
 
 @cache
-def _weight_levels() -> int:
-    """Without VNNI, a CPU adds pairs of products in 16 bits. The weights then give up a bit, so that none overflows."""
+def _adds_pairs_in_16_bits() -> bool:
+    """A CPU without VNNI does. So that no sum overflows, two neighbouring weights must then fit in int8 together."""
     weights, x = torch.full((64, 64), LEVELS, dtype=torch.int8), torch.full((64, 64), 255, dtype=torch.uint8)
-    is_exact = _Product(weights, torch.ones(64))(x)[0, 0] == 64 * LEVELS * (255 - ZERO_POINT)
-    return LEVELS if is_exact else 64
+    return bool(_Product(weights, torch.ones(64))(x)[0, 0] != 64 * LEVELS * (255 - ZERO_POINT))
 
 
 def _rms(x: Tensor) -> Tensor:
     """Of each channel. One that the sample leaves idle gets a floor, since other inputs may wake it."""
-    rms = x.square().mean(dim=0).sqrt()
+    rms = torch.from_numpy(np.einsum("ij,ij->j", x.numpy(), x.numpy()) / len(x)).sqrt()
     return rms.clamp(min=rms.median() / 4 + 1e-12)
 
 
-def _quantised(x: Tensor, shift: Array, gain: Array, levels: int) -> tuple[Tensor, Tensor]:
+def _quantised(x: Tensor, shift: Array, gain: Array, in_pairs: bool) -> tuple[Tensor, Tensor]:
     rounded, scales = torch.empty(x.shape, dtype=torch.uint8), torch.empty(len(x))
-    _quantise_rows(x.contiguous().numpy(), shift, gain, levels, rounded.numpy(), scales.numpy())
+    _quantise_rows(x.contiguous().numpy(), shift, gain, in_pairs, rounded.numpy(), scales.numpy())
     return rounded, scales
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-def _quantise_rows(x: Array, shift: Array, gain: Array, levels: int, out: NDArray[np.uint8], scales: Array) -> None:
+def _quantise_rows(x: Array, shift: Array, gain: Array, in_pairs: bool, out: NDArray[np.uint8], scales: Array) -> None:
     """Shift, smooth, rotate and round each row while it is in the cache. In torch that is six passes through memory.
 
     A block's channels lie far apart, so that each step of the fast Hadamard transform works on long runs.
@@ -133,7 +135,9 @@ def _quantise_rows(x: Array, shift: Array, gain: Array, levels: int, out: NDArra
         largest = np.int32(1 << 23)  # the least normal float
         for i in range(width):
             largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))
-        scales[r] = np.int32(largest).view(np.float32) / levels
+        for i in range(width // 2 if in_pairs else 0):
+            largest = max(largest, np.float32(abs(row[2 * i] + row[2 * i + 1])).view(np.int32))
+        scales[r] = np.int32(largest).view(np.float32) / LEVELS
         factor = np.float32(1) / scales[r]
         for i in range(width):
             target[i] = np.int32(row[i] * factor + np.float32(ZERO_POINT + 0.5))

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from sentifuse.cache.shards import Array
+from sentifuse.device import computes_in_bf16
 from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
 from sentifuse.pipeline.settings import EncoderSettings
 
@@ -30,6 +31,19 @@ class EachAlone(nn.Module):
         for row, length in zip(x.split(1), self.lengths(), strict=True):
             row[..., :length] = self.norm(row[..., :length])
         return x
+
+
+class OneAtATime(nn.Module):
+    """Runs the waveform's convolutions on each row without its padding. A batch would overflow a CPU's cache."""
+
+    def __init__(self, convolutions: nn.Module, lengths: Callable[[], list[int]]) -> None:
+        super().__init__()
+        self.convolutions, self.lengths = convolutions, lengths
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, samples) to (rows, channels, steps)."""
+        rows = [self.convolutions(row[None, :length])[0].T for row, length in zip(x, self.lengths(), strict=True)]
+        return pad_sequence(rows, batch_first=True).mT
 
 
 class ChannelsLast(nn.Module):
@@ -65,9 +79,12 @@ class SpeechEncoder(Encoder):
     def __init__(self, settings: EncoderSettings, trim: bool) -> None:
         self.preprocess = load_pretrained(transformers.AutoFeatureExtractor.from_pretrained, settings)
         self.sample_rate: int = self.preprocess.sampling_rate
-        # Only Whisper is known to keep its values in int8. wav2vec2 passes the trial, and then fails on real silence.
         trims = trim and isinstance(self.preprocess, transformers.WhisperFeatureExtractor)
-        super().__init__(replace(settings, try_int8=settings.try_int8 and trims))
+        # These two are known to keep their values in int8. The convolutions then run in fp32, and wav2vec2's are most
+        # of its work, so bf16 serves it better. Rounding them too would pass the trial, and fail on real silence.
+        is_wav2vec2 = load_pretrained(transformers.AutoConfig.from_pretrained, settings).model_type == "wav2vec2"
+        gains = trims or (is_wav2vec2 and not computes_in_bf16("cpu"))
+        super().__init__(replace(settings, try_int8=settings.try_int8 and gains))
         model = self.model
         self.frame_states = self._single_states
         self._samples: list[int] = []  # of each row in the batch under way
@@ -81,7 +98,9 @@ class SpeechEncoder(Encoder):
     def _hide_padding(self) -> None:
         """Padding would get in through the first layer's group norm, and through the convolutions for position."""
         first, config = self.model.feature_extractor.conv_layers[0], self.model.config
-        if isinstance(first.layer_norm, ChannelsLast):
+        if self.device.type == "cpu":
+            self.model.feature_extractor = OneAtATime(self.model.feature_extractor, lambda: self._samples)
+        elif isinstance(first.layer_norm, ChannelsLast):
             kernel, stride = config.conv_kernel[0], config.conv_stride[0]
             first.layer_norm = EachAlone(first.layer_norm, lambda: [(n - kernel) // stride + 1 for n in self._samples])
         for module in self.model.encoder.pos_conv_embed.modules():

@@ -114,12 +114,14 @@ class TextExtractor:
 
         from sentifuse.device import BatchSize
         from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
+        from sentifuse.pipeline.encoders.packing import Packing, can_pack
 
         self.settings = settings
         self.tokenizer = load_pretrained(transformers.AutoTokenizer.from_pretrained, settings)
         if MASK in settings.prompt and not self.tokenizer.mask_token:
             raise SentifuseError(f"{settings.model} has no mask token. Take {MASK} out of the prompt.")
         self.encoder = Encoder(settings, settings.adapter_file)
+        self.packing = Packing(self.encoder) if can_pack(self.encoder) else None
         self.tokens = BatchSize(self.encoder.device, **TOKENS_PER_BATCH)
         config = self.encoder.model.config
         # RoBERTa and its kin number their positions from 2.
@@ -160,11 +162,15 @@ class TextExtractor:
             windows.append(Window(tokens, masks[0] if MASK in before else masks[-1] if MASK in after else None))
         return windows
 
-    def padded(self, windows: Sequence[Window]) -> dict[str, NDArray[np.int64]]:
+    def states(self, windows: Sequence[Window]) -> "Tensor":
+        """(windows, steps, width), on the device. Only the steps that the poolings read are sure to be right."""
+        if self.packing:
+            read = [[0, w.mask_position or 0] for w in windows] if set(self.settings.pooling) <= ONE_TOKEN else None
+            return self.packing.states([window.tokens for window in windows], read)
         real = _real_tokens(windows)
         tokens = np.full(real.shape, self.tokenizer.pad_token_id or 0, dtype=np.int64)
         tokens[real] = list(chain.from_iterable(window.tokens for window in windows))
-        return {"input_ids": tokens, "attention_mask": real.astype(np.int64)}
+        return self.encoder.states(input_ids=tokens, attention_mask=real.astype(np.int64))
 
     def vectors(self, states: "Tensor", windows: Sequence[Window], pooling: str) -> "Tensor":
         """Each window's state at its `mask` or its `first` token, or else its mean. This is done on the device."""
@@ -176,7 +182,7 @@ class TextExtractor:
 
     def _window_views(self, windows: list[Window]) -> list[Views]:
         """Every token's state leaves the device only if a pooling needs it."""
-        states, poolings = self.encoder(**self.padded(windows)), set(self.settings.pooling)
+        states, poolings = self.encoder.checked(partial(self.states, windows)), set(self.settings.pooling)
         views = {name: self.vectors(states, windows, name)[:, None].cpu().numpy() for name in poolings - EVERY_TOKEN}
         if poolings & EVERY_TOKEN:
             views["sequence"] = states.cpu().numpy()

@@ -284,11 +284,14 @@ def _track(file: InputContainer, clip: Clip, track: int, channel: int, sample_ra
 def _open(path: Path) -> Iterator[InputContainer]:
     # Python opens the file, so that trouble with the disk stays an OSError: a passing failure, not the clip's fault.
     with path.open("rb") as file:
-        if not file.peek(1):
+        if not (start := file.peek(12)):
             raise Unreadable("the file is empty")
+        # With no protocol allowed, a playlist posing as a clip can reach no other file or host.
+        options = {"protocol_whitelist": "none"}
+        if start[8:12] == b"WAVE":  # searching 32 packets for a hidden codec takes longer than decoding a clip
+            options["max_probe_packets"] = "2"
         try:
-            # With no protocol allowed, a playlist posing as a clip can reach no other file or host.
-            with av.open(file, "r", options={"protocol_whitelist": "none"}) as clip:
+            with av.open(file, "r", options=options) as clip:
                 size = path.stat().st_size
                 if any(e.pos + e.size > size for stream in clip.streams for e in stream.index_entries[-1:]):
                     raise Unreadable(CUT_SHORT)

@@ -4,6 +4,7 @@ import torch
 import transformers
 
 from sentifuse.errors import SentifuseError
+from sentifuse.pipeline.encoders.packing import PACKED_MODELS
 from sentifuse.pipeline.extractors.text import TextSettings
 from tests.media import TINY
 
@@ -43,6 +44,24 @@ def test_an_inner_layer_of_other_architectures(tmp_path, tiny_bert, family):
     encoder = TextSettings(model=str(tmp_path), layers=(2,), pooling=("sequence",), precision="exact").load()
     for text, views in zip(TEXTS, encoder.encode(TEXTS), strict=True):
         np.testing.assert_allclose(views["sequence"], plain_states(tmp_path, text)[2], atol=1e-4)
+
+
+@pytest.mark.parametrize("family", PACKED_MODELS)
+@pytest.mark.parametrize("pooling", [("sequence",), ("first", "mask")])
+def test_rows_packed_end_to_end_have_the_values_that_they_have_alone(tmp_path, tiny_bert, family, pooling):
+    """Some are longer than ModernBERT's local attention, some equally long, and one spells the padding token."""
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=32, pad_token_id=0, local_attention=8, initializer_range=0.5, **TINY
+    )
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
+    settings = TextSettings(model=str(tmp_path), pooling=pooling, prompt="{text} <mask>", precision="exact")
+    texts = [*TEXTS, "it was bad", "good [PAD] film"]
+    for text, views in zip(texts, settings.load().encode(texts), strict=True):
+        states = plain_states(tmp_path, f"{text} [MASK]")[-1]
+        for name in pooling:
+            expected = {"sequence": states, "first": states[:1], "mask": states[-2:-1]}[name]
+            np.testing.assert_allclose(views[name], expected, atol=1e-3)
 
 
 def test_no_layer_past_the_last_needed_is_kept(tiny_bert):
