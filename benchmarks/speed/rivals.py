@@ -13,6 +13,7 @@ import numpy as np
 Encode = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 FP32, BF16, ONNX_RUNTIME, OPENVINO = "fp32", "bf16", "ONNX Runtime int8", "OpenVINO int8"
+NO_TELEMETRY = {"CI": "true", "NNCF_CI": "1"}  # OpenVINO and NNCF would report each use
 
 
 def _network(model: str, layers: Sequence[int], depth: int | None):
@@ -37,7 +38,7 @@ def _network(model: str, layers: Sequence[int], depth: int | None):
 
 def convert(model: str, layers: Sequence[int], depth: int | None, folder: str) -> None:
     """ONNX Runtime rounds the inputs of each product by one scale, and OpenVINO by one for each group of channels."""
-    os.environ["NNCF_CI"] = "1"  # which turns its telemetry off
+    os.environ.update(NO_TELEMETRY)
     import nncf
     import openvino
     import torch
@@ -63,6 +64,7 @@ def load(runtime: str, model: str, layers: Sequence[int], depth: int | None, fol
         session = onnxruntime.InferenceSession(Path(folder, "int8.onnx"))
         return lambda ids, mask: session.run(None, {"ids": ids, "mask": mask})[0]
     if runtime == OPENVINO:
+        os.environ.update(NO_TELEMETRY)
         import openvino
 
         compiled = openvino.Core().compile_model(Path(folder, "int8.xml"), "CPU")

@@ -35,7 +35,7 @@ class DvcOutputs:
                     replace_file(scratch, target)
 
     def _ask(self, method: str, path: Path, *arguments: str) -> Any:
-        if not self.commit and not (self.workspace.root / "dvc.lock").exists():
+        if not self.commit and not self._may_have(path):
             return None
         # Imported here, since DVC is slow to import.
         from dvc.exceptions import DvcException
@@ -46,6 +46,11 @@ class DvcOutputs:
                 return getattr(self._files, method)(f"/{path.relative_to(self.workspace.root).as_posix()}", *arguments)
         except DvcException as error:
             raise SentifuseError(f"Can't ask DVC for {path}. See that `dvc pull` works.\n{error}") from None
+
+    def _may_have(self, path: Path) -> bool:
+        """Whether dvc.lock names the path's output, such as `cache/bert`. This is far quicker than asking DVC."""
+        lock, output = self.workspace.root / "dvc.lock", "/".join(path.relative_to(self.workspace.root).parts[:2])
+        return lock.exists() and (output.encode() in lock.read_bytes() or path.exists())
 
     @cached_property
     def _files(self) -> Any:
