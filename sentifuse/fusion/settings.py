@@ -58,6 +58,7 @@ class RunSettings:
     batch_size: int = 32
     epochs: int = 60
     patience: int = 6  # epochs without a lower validation error
+    anneal: bool = False  # the learning rate warms up, holds, and falls to 0 at the end of `epochs`
     loss: Literal["l1", "mse", "ccc"] = "l1"  # of a score
     average: float = 1.0  # the weights that are scored are a moving average over about so many epochs; 0 for none
     stream_dropout: float = 0.0  # the chance that a training row is shown without a stream

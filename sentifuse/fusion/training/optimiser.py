@@ -83,19 +83,19 @@ class Optimiser:
             by_decay[decay if weights.ndim > 1 else 0.0, weights.dtype].append(weights)
         self.groups += [FlatParameters(weights, decay) for (decay, _), weights in by_decay.items()]
 
-    def step(self, ema_rate: float) -> Tensor:
+    def step(self, ema_rate: float, lr_factor: float = 1.0) -> Tensor:
         """Apply and clear the gradients, and return their norm. The EMA moves by `ema_rate` towards the weights."""
         self._adopt_unfrozen()
         with ExitStack() as stack:
             for group in self.groups:
                 stack.enter_context(group.updating())
-            norm = self._clip_and_update()
+            norm = self._clip_and_update(self.run.lr * lr_factor)
         for group in self.groups:
             group.gradients.zero_()
             group.ema.lerp_(group.values, ema_rate)
         return norm
 
-    def _clip_and_update(self) -> Tensor:
+    def _clip_and_update(self, lr: float) -> Tensor:
         norm = torch.stack([group.gradients.dot(group.gradients) for group in self.groups]).sum().sqrt()
         grad_scale = (norm.float() / MAX_GRADIENT_NORM).clamp(min=1)
         for group in self.groups:
@@ -109,7 +109,7 @@ class Optimiser:
                 beta1=0.9,
                 beta2=0.999,
                 eps=1e-8,
-                lr=self.run.lr,
+                lr=lr,
                 weight_decay=group.decay,
                 grad_scale=grad_scale,
                 fused=True,

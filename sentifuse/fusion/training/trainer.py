@@ -26,6 +26,8 @@ from sentifuse.machine import WORKERS_VARIABLE
 from sentifuse.numerics.batching import shuffled_batches
 from sentifuse.targets.objective import VALID_ERROR
 
+WARM_UP, FALL = 0.1, 0.6  # the shares of an annealed run in which the learning rate rises, and falls
+
 OnStep = Callable[[float, int], None]  # takes the epochs that are done, and the fewest that the seed will take
 
 
@@ -104,7 +106,10 @@ class Training:
         for rows in shuffled_batches(data.lengths[self.rows], run.batch_size, self._shuffler, balanced=True):
             losses = self._backpropagate(data.batch(self.rows[rows], epoch=self._steps / steps_per_epoch))
             self._steps += 1
-            gradient_norm = self._optimiser.step(ema_rate=1 / max(1, min(self._steps, run.average * steps_per_epoch)))
+            gradient_norm = self._optimiser.step(
+                ema_rate=1 / max(1, min(self._steps, run.average * steps_per_epoch)),
+                lr_factor=annealing((self._steps - 0.5) / (run.epochs * steps_per_epoch)) if run.anneal else 1.0,
+            )
             self.log.add(losses, gradient_norm, len(rows))
             on_step(self._steps / steps_per_epoch)
             yield
@@ -112,6 +117,11 @@ class Training:
         means = self.log.end_epoch(self._epochs)
         self._optimiser.write_ema(self.result)
         return means
+
+
+def annealing(progress: float) -> float:
+    """The share of `lr` to use, when this share of the steps is done."""
+    return min(progress / WARM_UP, 1, (1 - progress) / FALL)
 
 
 def solved_for(data: RunData, run: RunSettings, refit: bool) -> nn.Module | None:

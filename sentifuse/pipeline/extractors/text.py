@@ -25,7 +25,7 @@ MASK = "<mask>"
 TEXT = "{text}"
 TOKENS_PER_BATCH = {"cpu": 1024, "gpu": 32768}
 # The sizes of job, in characters, that repay a start-up of some seconds: a cluster's, and int8's with and without bf16.
-LARGE_JOB, LARGE_JOB_IN_FP32 = 40_000, 5_000
+LARGE_JOB, LARGE_JOB_IN_FP32 = 40_000, 15_000
 MAX_WINDOW = 2048  # tokens, even for encoders that take more: attention's memory grows with the square
 MAX_CHARACTERS = 100_000
 STOPS = tuple(".!?。！？")

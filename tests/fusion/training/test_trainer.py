@@ -8,6 +8,7 @@ from sentifuse.device import default_device
 from sentifuse.errors import SentifuseError
 from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.settings import Perturbation, RunSettings
+from sentifuse.fusion.training import optimiser
 from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.outputs import predict_outputs
 from sentifuse.fusion.training.saving import load_model, save_model
@@ -75,6 +76,17 @@ def test_training_stops_when_validation_does_not_improve(tmp_path, run):
     backwards = np.where(np.array(SPLITS) == "valid", 100 - LABELS, LABELS)
     fitted = fit(RunData(*corpus(tmp_path, backwards), run, CPU), run, seed=0)
     assert len(fitted.history) == fitted.best_epoch + 2 < 10
+
+
+def test_an_annealed_rate_rises_holds_and_falls_to_nothing_by_the_last_epoch(tmp_path, monkeypatch):
+    rates, adamw = [], optimiser.adamw
+    monkeypatch.setattr(optimiser, "adamw", lambda **given: (rates.append(given["lr"]), adamw(**given)))
+    run = RunSettings(model=HEADS["late"](), streams={"text": ("text",)}, lr=0.01, epochs=4, anneal=True)
+    fit(RunData(*corpus(tmp_path), run, CPU), run, seed=0)
+    steps = rates[:: len(rates) // 20]  # each step updates several groups of weights
+    assert steps[:2] == pytest.approx([0.0025, 0.0075])
+    assert steps[2:8] == pytest.approx([0.01] * 6)
+    assert steps[8:] == pytest.approx(np.linspace(11.5, 0.5, 12) / 1200)
 
 
 def test_divergence_is_an_error(tmp_path, run):

@@ -41,6 +41,13 @@ def test_the_best_preset_tunes_its_encoders_where_there_is_text_enough(tmp_path,
     ]
 
 
+@pytest.mark.parametrize(("rows", "annealed"), [(900, set()), (2000, {"gcmn", "frozen"})])
+def test_gcmn_on_frozen_features_gets_a_short_schedule_from_a_thousand_training_rows(tmp_path, saved, rows, annealed):
+    table = "".join(f"It was good {n} times,{n % 3 - 1}\n" for n in range(rows))
+    params, _ = init(tmp_path, saved(f"text,label\n{table}"), preset="best", language="en")
+    assert {name for name, run in params.runs.items() if run.anneal} == annealed
+
+
 def test_the_demo_is_the_light_preset(tmp_path):
     params, _ = init(tmp_path, DEMO / "labels.csv", DEMO / "clips")
     demo = read_params(DEMO.parent / "params.yaml")

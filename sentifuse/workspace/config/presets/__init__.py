@@ -16,7 +16,7 @@ from sentifuse.fusion.settings import FeatureView
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors import EXTRACTORS
 
-SMALL_BELOW, LARGE_FROM = 500, 8000  # training rows
+SMALL_BELOW, MEDIUM_FROM, LARGE_FROM = 500, 1000, 8000  # training rows
 
 Entries = dict[str, dict[str, Any]]
 
@@ -38,6 +38,7 @@ def fit_preset(
     """
     preset, rows = _load(name), len(manifest.training)
     by_size = preset.get("small" if rows < SMALL_BELOW else "large" if rows >= LARGE_FROM else "", {})
+    sections = ["medium", *sections] if MEDIUM_FROM <= rows < LARGE_FROM else sections
     has_context = any(manifest.context(position, 1) for position in range(len(manifest)))
     replacements = {} if language == "en" else preset["chinese" if language == "zh" else "multilingual"]
     features, names, left_out = {}, {}, {}

@@ -71,6 +71,9 @@ runs:
     streams: {text: [roberta_tuned, modernbert_tuned], audio: [whisper], face: [dinov2]}
 
 # Changes to the runs for some corpora.
+medium:
+  gcmn: {input_decay: 60}
+  frozen: {batch_size: 64, lr: 0.003, epochs: 8, anneal: true, input_decay: 60}
 mosi:
   mcaf_tuned:
     about: MCAF on the tuned text encoders
@@ -107,7 +110,7 @@ voice: # few transcripts, so the sound has to carry most of the label
     model: {dropout: 0.1, input_dropout: 0}
     <<: &quick {batch_size: 128, lr: 0.004, patience: 4, linear_path: 0}
     average: 3
-  gcmn: *quick
+  gcmn: {<<: *quick, epochs: 60, anneal: false}
   mcaf: {batch_size: 64, lr: 0.002, patience: 3, linear_path: 0}
   decision:
     about: a linear model for each stream, which fusion has to beat

@@ -66,6 +66,10 @@ runs:
     stream_dropout: 0.15
     linear_path: 0.3
 
+# Changes to the runs on some thousands of training rows. Every shorter schedule that was tried for MCAF scored worse.
+medium:
+  gcmn: {batch_size: 64, lr: 0.003, epochs: 8, anneal: true, input_decay: 20}
+
 # Changes to the runs for cross-validation as the main protocol.
 folds:
   gcmn: {refit: true}
