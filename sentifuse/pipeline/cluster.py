@@ -36,7 +36,7 @@ Runner = Callable[[FeatureSettings, list[Job]], Outcome]
 def run_tasks(settings: FeatureSettings, tasks: Sequence[list[Job]]) -> Generator[Outcome, None, None]:
     """Yield each task's outcome as it ends. Only a few run at once, so finished rows never pile up."""
     address = os.environ.get(SCHEDULER_VARIABLE)
-    with _existing_cluster(address) if address else _local_cluster(worker_environments(settings, len(tasks))) as client:
+    with existing_cluster(address) if address else _local_cluster(worker_environments(settings, len(tasks))) as client:
         waiting, suspects, deaths_in_a_row = deque(tasks), [], 0
         for jobs, outcome in _completed(client, run_task, settings, waiting, lambda: 2 * _count_workers(client)):
             deaths_in_a_row = 0 if outcome else deaths_in_a_row + 1
@@ -95,7 +95,7 @@ def _count_workers(client: Client) -> int:
 
 
 @contextmanager
-def _existing_cluster(address: str) -> Iterator[Client]:
+def existing_cluster(address: str) -> Iterator[Client]:
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -10,7 +10,7 @@ from sentifuse.cache.shards import Views
 from sentifuse.pipeline.settings import Extractor, FeatureSettings, Unreadable
 
 MOST_HELD_BYTES = 32 * 2**20  # of decoded content, so that a task of long clips needs no more memory than one does
-_ONE_AT_A_TIME = threading.Lock()  # a worker with several threads still has one extractor, and that holds state
+ONE_AT_A_TIME = threading.Lock()  # a worker with several threads still has one extractor, and one random state
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ def _extractor(settings: FeatureSettings) -> Extractor:
 
 
 def run_task(settings: FeatureSettings, jobs: Sequence[Job]) -> Outcome:
-    with _ONE_AT_A_TIME:
+    with ONE_AT_A_TIME:
         return run_jobs(_extractor(settings), jobs)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -10,7 +11,11 @@ import pytest
 
 from sentifuse.cache.shards import Shard
 from sentifuse.cache.store import Store
+from sentifuse.fusion.heads import HEADS
+from sentifuse.fusion.settings import RunSettings
+from sentifuse.manifests.utterances import Manifest
 from sentifuse.workspace.commands.init import init_workspace
+from sentifuse.workspace.runs.cluster_training import Round, fit_on_cluster
 from tests.workspace.driver import Driver, wait_for, write_rows
 
 ROWS = 160
@@ -43,6 +48,21 @@ class Slow:
         state = self.encoder.encode([text])[0]["mean"][0] if self.encoder else np.zeros(5000)
         return np.append(number, state)
 """
+HEAD = """
+import os, pathlib, torch
+from sentifuse import Output
+
+class Noted(torch.nn.Module):
+    def __init__(self, widths):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(widths["text"], 1))
+
+    def forward(self, batch):
+        if batch.targets is not None:
+            pathlib.Path(f"trained.{os.getpgid(0)}").touch()
+        return Output(self.layers(batch.streams["text"][:, -1])[:, 0])
+"""
+SOME_RUN = {"model": HEADS["late"](), "streams": {"text": ("slow",)}, "seeds": 1}
 
 
 @pytest.fixture
@@ -130,7 +150,28 @@ def test_a_row_that_crashes_its_worker_does_not_stop_the_others(slow):
     assert slow.repro("--force", "extract").counts == {"slow": (1, ROWS - 1, 0)}
 
 
-def test_a_running_cluster_finishes_though_a_worker_is_killed(slow, encoding, tmp_path_factory, monkeypatch):
+def check_training_on_the_cluster(driver, worker, monkeypatch):
+    """A user's own head, with folds, is trained by the worker alone, and to the numbers that it gets here."""
+    (driver.root / "head.py").write_text(HEAD)
+    with driver.params() as params:
+        run = {"head": "head.py:Noted", "streams": {"text": "slow"}, "seeds": 2, "epochs": 2, "folds": 3}
+        params["runs"] = {"own": run}
+    driver.forks = True
+    driver.run("sentifuse", "train", "own")
+    assert {int(path.suffix[1:]) for path in driver.root.glob("trained.*")} == {worker.pid}
+    on_cluster = (driver.root / "runs/own/predictions.csv").read_bytes()
+
+    unseen = Round(Manifest([]), {"slow": (driver.root / "cache/slow", "another index")}, RunSettings(**SOME_RUN))
+    assert fit_on_cluster(os.environ["SENTIFUSE_SCHEDULER"], "unseen", [unseen]) == {}
+
+    monkeypatch.delenv("SENTIFUSE_SCHEDULER")
+    shutil.rmtree(driver.root / "runs")
+    driver.run("sentifuse", "train", "own")
+    assert len(list(driver.root.glob("trained.*"))) == 2
+    assert (driver.root / "runs/own/predictions.csv").read_bytes() == on_cluster
+
+
+def test_a_running_cluster_extracts_and_trains_though_a_worker_is_killed(slow, encoding, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "spawn")
     elsewhere, loopback = Driver(tmp_path_factory.mktemp("node")), ["--host", "127.0.0.1", "--no-dashboard"]
     loopback += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", found := elsewhere.root / "scheduler.json"]
@@ -147,6 +188,7 @@ def test_a_running_cluster_finishes_though_a_worker_is_killed(slow, encoding, tm
         kill(processes[1])
         (slow.root / "hold").unlink()
         assert f"slow: {ROWS} encoded, 0 reused, 0 missing" in repro.communicate(timeout=120)[0]
+        check_training_on_the_cluster(slow, processes[2], monkeypatch)
     finally:
         for process in processes:
             kill(process)

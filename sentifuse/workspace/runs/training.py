@@ -1,5 +1,6 @@
 """Training one set of settings for all its seeds and folds, and gathering the results."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ from sentifuse.fusion.training.progress import TrainingProgress
 from sentifuse.fusion.training.saving import count_parameters, load_model, save_model
 from sentifuse.fusion.training.trainer import TrainedSeed
 from sentifuse.fusion.training.workers import for_each_seed, for_each_training
+from sentifuse.machine import SCHEDULER_VARIABLE
 from sentifuse.manifests.folds import fold_manifests, has_only_folds, with_validation_folds
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import EncoderSettings
@@ -42,11 +44,13 @@ class TrainingJob:
         self.stores, self._plan = planner.stores(settings), planner.plan(settings)
         self.adapters = {name: path for name, store in self.stores.items() if (path := stored_adapter(store))}
         self._fold_heads: list[list[nn.Module]] = []
+        self._from_cluster: dict[int, list[TrainedSeed]] = {}  # by the fold's number. The main training comes last
 
     def train(self, folder: RunFolder) -> None:
         data, folds = self._data, self._folds  # read before the clock starts
+        self._train_on_cluster(with_main=True)
         progress = TrainingProgress(self.title, self.settings, rounds=1 + len(folds))
-        fits = _fit(progress, data, len(folds), self.title)
+        fits = self._fit(progress, data, len(folds), self.title)
         save_model(folder.model, self.settings, data, self.stores, fits, **self._provenance())
         for feature, adapter in self.adapters.items():
             link(adapter, adapter_in(folder.model, feature))
@@ -58,8 +62,31 @@ class TrainingJob:
         The folds' heads are not saved. So they are trained again, once for all the perturbations of this job.
         """
         heads = [head.to(self._data.device) for head in load_model(trained.model, self.settings.model).heads]
+        if self._folds and not self._fold_heads:
+            self._train_on_cluster(with_main=False)
         progress = TrainingProgress(self.title, self.settings, rounds=len(self._folds))
         folder.write(self._results(heads, trained.read().history, perturbation, progress))
+
+    def _train_on_cluster(self, with_main: bool) -> None:
+        if self.settings.model.closed_form or not (address := os.environ.get(SCHEDULER_VARIABLE)):
+            return
+        from sentifuse.workspace.runs.cluster_training import Round, fit_on_cluster  # here, since it needs Dask
+
+        run, data = self.settings, self._data
+        rounds = [Round.of(fold, self.planner.stores(run, number), run) for number, fold in enumerate(self._folds)]
+        rounds += [Round.of(data.manifest, self.stores, data.run)] if with_main else []
+        run.model.build(data.widths, data.objective.width)  # which loads the code of the heads that come back
+        self._from_cluster = fit_on_cluster(address, self.title, rounds)
+
+    def _fit(self, progress: TrainingProgress, data: RunData, number: int, title: str) -> list[TrainedSeed]:
+        fits, targets = [], data.objective.targets
+        metric, column = targets[0].main_metric, history_column(targets, targets[0])
+        for fit in self._from_cluster.get(number) or progress.fit_seeds(data, number):
+            score = f"{metric_title(metric)} {format_number(metric, fit.history[fit.best_epoch - 1][column])}"
+            epochs = f"{fit.best_epoch} of {len(fit.history)}"
+            print(f"{title}, seed {fit.seed}: validation {score} at epoch {epochs}, {fit.seconds:.1f} s", flush=True)
+            fits.append(fit)
+        return fits
 
     def _provenance(self) -> dict[str, Any]:
         """The entries of model.json that predicting needs besides the recipes."""
@@ -124,7 +151,10 @@ class TrainingJob:
         """With `explain`, the first fold gives insights too."""
         data = RunData(self._folds[number], self.planner.stores(self.settings, number), self.settings, default_device())
         title = f"{self.title}, fold {data.manifest.utterances[data.splits['test'][0]].fold}"
-        heads = self._fold_heads[number] if self._fold_heads else [f.head for f in _fit(progress, data, number, title)]
+        if self._fold_heads:
+            heads = self._fold_heads[number]
+        else:
+            heads = [fit.head for fit in self._fit(progress, data, number, title)]
         predictions = _predict(data, heads, {CROSS_VALIDATED: data.splits["test"]}, test)
         insights = gather_insights(heads, data.perturbed(test, 0), "test") if explain and number == 0 else None
         return FoldResults(heads, predictions, insights)
@@ -140,14 +170,3 @@ def _predict(
         return [row for split, part in rows.items() for row in predict_rows(heads[seed], own, part, seed, split)]
 
     return [row for seed in for_each_seed(of_seed, data.run, data.device) for row in seed]
-
-
-def _fit(progress: TrainingProgress, data: RunData, number: int, title: str) -> list[TrainedSeed]:
-    fits, targets = [], data.objective.targets
-    metric, column = targets[0].main_metric, history_column(targets, targets[0])
-    for fit in progress.fit_seeds(data, number):
-        score = f"{metric_title(metric)} {format_number(metric, fit.history[fit.best_epoch - 1][column])}"
-        epochs = f"{fit.best_epoch} of {len(fit.history)}"
-        print(f"{title}, seed {fit.seed}: validation {score} at epoch {epochs}, {fit.seconds:.1f} s", flush=True)
-        fits.append(fit)
-    return fits
