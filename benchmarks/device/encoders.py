@@ -1,5 +1,6 @@
 """The encoders: their values against the CPU's, and their speed against a plain script's."""
 
+import json
 import os
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import transformers
 
 from sentifuse.device import default_device
 from sentifuse.machine import DEVICE_VARIABLE
+from sentifuse.pipeline.extractors.face import FaceSettings
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
 from sentifuse.pipeline.lora import Labels, adapt
@@ -47,6 +49,12 @@ def speech_encoder(folder: Path, family: str, sizes: dict[str, int]) -> SpeechSe
     return SpeechSettings(model=model, trim=True)
 
 
+def face_encoder(folder: Path, sizes: dict[str, int]) -> FaceSettings:
+    model = saved_model(folder, "dinov2", **sizes)
+    Path(model, "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
+    return FaceSettings(model=model, size=112)
+
+
 def random_texts(count: int) -> list[str]:
     """About as long as CMU-MOSEI's."""
     return [" ".join(RNG.choice(WORDS[5:], length)) for length in RNG.gamma(3, 8, count).astype(int) + 1]
@@ -63,6 +71,7 @@ def check(folder: Path, _small: bool) -> None:
         check_adapting(settings, texts, folder)
     for family in ("data2vec-audio", "wav2vec2", "hubert", "wavlm", "whisper"):
         check_values(speech_encoder(folder, family, SMALL), random_clips(4))
+    check_values(face_encoder(folder, SMALL), [list(RNG.integers(256, size=(3, 112, 112, 3), dtype=np.uint8))] * 2)
 
 
 def check_values(settings: EncoderSettings, inputs: list) -> None:

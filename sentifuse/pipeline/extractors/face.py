@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from sentifuse.numerics.pooling import pool_steps
 from sentifuse.pipeline.media import Image
 from sentifuse.pipeline.media.face_tracking import follow_face
 from sentifuse.pipeline.settings import ClipSettings, EncoderSettings
+
+if TYPE_CHECKING:
+    from sentifuse.pipeline.media.face_detection import FaceFinder
 
 CROP_LINES = 480  # frames are cropped at this size at most
 PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "gpu": 256 * 224**2}
@@ -42,17 +46,13 @@ class FaceSettings(ClipSettings, EncoderSettings):
 
 class FaceExtractor:
     def __init__(self, settings: FaceSettings) -> None:
-        import cv2
         import torch
         from transformers.image_processing_base import ImageProcessingMixin
 
         from sentifuse.device import BatchSize
         from sentifuse.pipeline.encoders.encoder import Encoder, load_pretrained
-        from sentifuse.pipeline.media.face_detection import FaceFinder
 
         self.settings = settings
-        cv2.setNumThreads(torch.get_num_threads())
-        self.find = FaceFinder(settings.size)
         # The crops have their size already, so all that we need of the model's processor is its normalisation.
         processor, _ = load_pretrained(ImageProcessingMixin.get_image_processor_dict, settings)
         if processor.get("do_normalize", True) and "image_mean" not in processor:
@@ -64,6 +64,17 @@ class FaceExtractor:
         self.pixels = BatchSize(self.encoder.device, **PIXELS_PER_BATCH)
         takes = inspect.signature(self.encoder.model.forward).parameters
         self.any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
+
+    @cached_property
+    def find(self) -> "FaceFinder":
+        """Made on first use, so that crops can be encoded on a machine without OpenCV."""
+        import cv2
+        import torch
+
+        from sentifuse.pipeline.media.face_detection import FaceFinder
+
+        cv2.setNumThreads(torch.get_num_threads())
+        return FaceFinder(self.settings.size)
 
     def read(self, turns: Sequence[Clip]) -> list[Image | None]:
         from sentifuse.pipeline.media.decoding import read_frames
