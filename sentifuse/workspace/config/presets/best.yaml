@@ -72,7 +72,6 @@ runs:
 
 # Changes to the runs for some corpora.
 medium:
-  gcmn: {input_decay: 60}
   frozen: {batch_size: 64, lr: 0.003, epochs: 8, anneal: true, input_decay: 60}
 mosi:
   mcaf_tuned:

@@ -68,7 +68,7 @@ runs:
 
 # Changes to the runs on some thousands of training rows. Every shorter schedule that was tried for MCAF scored worse.
 medium:
-  gcmn: {batch_size: 64, lr: 0.003, epochs: 8, anneal: true, input_decay: 20}
+  gcmn: {batch_size: 64, lr: 0.003, epochs: 8, anneal: true, input_decay: 60}
 
 # Changes to the runs for cross-validation as the main protocol.
 folds:
