@@ -48,9 +48,11 @@ class DvcOutputs:
             raise SentifuseError(f"Can't ask DVC for {path}. See that `dvc pull` works.\n{error}") from None
 
     def _may_have(self, path: Path) -> bool:
-        """Whether dvc.lock names the path's output, such as `cache/bert`. This is far quicker than asking DVC."""
-        lock, output = self.workspace.root / "dvc.lock", "/".join(path.relative_to(self.workspace.root).parts[:2])
-        return lock.exists() and (output.encode() in lock.read_bytes() or path.exists())
+        """Whether the path is there, or dvc.lock names a folder above it. This is far quicker than asking DVC."""
+        if not (lock := self.workspace.root / "dvc.lock").exists():
+            return False
+        words, above = set(lock.read_bytes().split()), path.relative_to(self.workspace.root).parents
+        return path.exists() or any(folder.as_posix().encode() in words for folder in above)
 
     @cached_property
     def _files(self) -> Any:
