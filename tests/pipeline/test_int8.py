@@ -57,13 +57,13 @@ def largest_error_at_the_extremes():
 
 
 def test_sums_do_not_saturate_without_vnni():
-    code = (
-        "from tests.pipeline.test_int8 import *; print(int8._adds_pairs_in_16_bits(), largest_error_at_the_extremes())"
-    )
+    printed = "int8._adds_pairs_in_16_bits(), largest_error_at_the_extremes(), relative_error()"
+    code = f"from tests.pipeline.test_int8 import *; print({printed})"
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    in_pairs, error = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
+    in_pairs, largest, error = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
     assert in_pairs == "True"
-    assert float(error) == 0
+    assert float(largest) == 0
+    assert float(error) < 0.03
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_speech_encoders_meet_the_cosine_rule_in_int8(model, monkeypatch):
     monkeypatch.setattr("sentifuse.pipeline.encoders.speech.computes_in_bf16", lambda _: False)
     settings = replace(WHISPER, model=model)
     fast, exact = settings.for_job(10**9).load(), replace(settings, precision="exact").load()
-    waves = [exact.read([Clip(path)]) for path in sorted((DEMO / "clips/synthetic01").iterdir())[:3]]
+    waves = [exact.read([Clip(path)]) for path in sorted((DEMO / "clips/synthetic01").iterdir())]
     waves = [np.pad(wave, 4000) for wave in waves]  # digital silence
     assert fast.encoder.is_int8
     rows = exact.encode(waves), fast.encode(waves)
