@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sentifuse.pipeline.settings import Unreadable as Unreadable
     from sentifuse.workspace.predicting import Predictor as Predictor
 
-__version__ = "0.5.1"
+__version__ = "0.6.0"
 
 _MODULES = {
     "Batch": "fusion.batch",

@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that none waits for another's libraries."""
 
 import json
-import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -138,7 +137,7 @@ def init(
     notes = (
         init_from_mmsa(folder, from_mmsa, **options) if from_mmsa else init_workspace(folder, labels or [], **options)
     )
-    print(*notes, f"Next: cd {shlex.quote(str(folder))} && sentifuse audit && dvc repro", sep="\n")
+    print(*notes, sep="\n")
 
 
 @app.command()
@@ -176,9 +175,31 @@ def transcribe(
 
 
 @app.command()
+def segment(
+    source: Annotated[Path, typer.Argument(metavar="RECORDING_OR_FOLDER", help="Audio or video, of any length.")],
+    output: Annotated[Path, typer.Option(metavar="TABLE", help="The CSV or TSV file to write, or to add to.")],
+    model: Annotated[
+        str, typer.Option(help="A Whisper model or its folder. With '', nothing is transcribed.")
+    ] = WHISPER,
+    language: Language = None,
+    channel: Annotated[
+        str | None,
+        typer.Option(help="each, mixed, left, right or a number. By default, each if they differ by person."),
+    ] = None,
+) -> None:
+    """Cut recordings into transcribed utterances, ready for labels. After an interruption, run it again to go on."""
+    from sentifuse.workspace.commands.segment import segment_recordings
+
+    for line in segment_recordings(source, output, model, language, channel and channel.lower()):
+        print(line, flush=True)
+
+
+@app.command()
 def predict(
     run: Annotated[Path, typer.Argument(help="A trained run's folder, such as runs/gcmn.")],
-    source: Annotated[Path | None, typer.Argument(metavar="CLIP_OR_TABLE", help="None, for plain text.")] = None,
+    source: Annotated[
+        Path | None, typer.Argument(metavar="CLIP_OR_RECORDING_OR_TABLE", help="None, for plain text.")
+    ] = None,
     text: Annotated[str | None, typer.Option(help="The clip's transcript, or a text by itself.")] = None,
     media: Media = None,
     column: Columns = None,
@@ -188,6 +209,19 @@ def predict(
     encoder: Annotated[
         list[str] | None, typer.Option(metavar="FEATURE=DIR", help="Where a model that was a folder lies now.")
     ] = None,
+    code: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.py:CLASS", help="A head or extractor of your own that it may run.")
+    ] = None,
+    timeline: Annotated[
+        bool | None,
+        typer.Option("--timeline/--whole", help="Cut the file into utterances. By default, if over 30 s with no text."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Split each prediction by stream, context and word.")
+    ] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a page that plays and explains.")
+    ] = None,
     whisper: Annotated[str, typer.Option(help="Transcribes clips with no transcript. '' masks their text.")] = WHISPER,
     language: Language = None,
     output: Annotated[
@@ -195,18 +229,23 @@ def predict(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the predictions as JSON, and nothing else.")] = False,
 ) -> None:
-    """Predict the sentiment of a clip, a table of clips or a text. Labels in a table are scored."""
-    from sentifuse.fusion.evaluation.prediction_files import write_predictions
-    from sentifuse.workspace.commands.predict import format_results, remarks
+    """Predict a clip, each utterance of a recording, a table of clips or a text. Labels in a table are scored."""
+    from sentifuse.workspace.commands.predict import format_results, remarks, write_page, write_table
     from sentifuse.workspace.predicting import Predictor
 
     if output and output.exists():
         raise SentifuseError(f"{output} exists already. Remove it, or name another file.")
-    predictor = Predictor(run, _pairs("--encoder", encoder, "roberta=my-model"), whisper, language, cluster=True)
+    if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
+        raise SentifuseError(f"{html} exists already, and is no page. Name a file that ends in .html.")
+    encoders = _pairs("--encoder", encoder, "roberta=my-model")
+    predictor = Predictor(run, encoders, whisper, language, cluster=True, code=code or ())
     tables = {name.rpartition(":")[2]: path for name, path in _pairs("--table", table, "units=units.csv").items()}
-    results = predictor(source, text, media, tables, _columns(column, "text=words"))
+    columns = _columns(column, "text=words")
+    results = predictor(source, text, media, tables, columns, timeline=timeline, explain=explain or bool(html))
     if output:
-        write_predictions(output, [row for result in results for row in result.rows], predictor.targets)
+        write_table(output, results, predictor.targets)
+    if html:
+        write_page(html, source.name if source else "Text", run.resolve().name, results, predictor.targets)
     if as_json:
         print(json.dumps([result.as_json() for result in results]))
     else:

@@ -1,5 +1,6 @@
 """Small clips and tiny encoders for the tests."""
 
+import csv
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,10 +9,14 @@ import numpy as np
 import torch
 import transformers
 
+from sentifuse.manifests.media import Clip
+from sentifuse.pipeline.media.decoding import read_audio
+
 DEMO = Path(__file__).parents[1] / "demo"
 FACE_CLIP = DEMO / "clips" / "synthetic01" / "1.mp4"
 WORDS = "it was good bad very not the film i liked hated fine a b c . ,".split()  # noqa: SIM905
 CODECS = {".wav": "pcm_s16le", ".flac": "flac", ".mp3": "libmp3lame", ".ogg": "libopus"}
+TINY_WHISPER = "openai/whisper-tiny"
 TINY = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
 
 
@@ -96,3 +101,25 @@ def save_tiny_speech(folder, family, **options):
     model.save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
     return str(folder)
+
+
+def demo_speech(dialogue, turns=range(1, 6)):
+    """Each turn's transcript and sound, without the silence around it."""
+    with (DEMO / "labels.csv").open() as file:
+        texts = {int(row["clip_id"]): row["text"] for row in csv.DictReader(file) if row["video_id"] == dialogue}
+    sounds = (read_audio([Clip(DEMO / "clips" / dialogue / f"{turn}.mp4")], 16_000) for turn in turns)
+    loud = ((sound, np.flatnonzero(np.abs(sound) > 0.02)) for sound in sounds)
+    return [(texts[turn], sound[at[0] : at[-1]]) for turn, (sound, at) in zip(turns, loud, strict=True)]
+
+
+def joined(sounds, pause):
+    """The sounds with `pause` seconds before, between and after them, and each one's start and end."""
+    ends = np.cumsum([len(sound) / 16_000 + pause for sound in sounds])
+    silence = np.zeros(round(16_000 * pause), np.float32)
+    times = [(end - len(sound) / 16_000, end) for sound, end in zip(sounds, ends, strict=True)]
+    return np.concatenate([silence, *(part for sound in sounds for part in (sound, silence))]), times
+
+
+def shared_words(heard, spoken):
+    words = [{word.strip(".,!?") for word in text.lower().split()} for text in (heard, spoken)]
+    return len(words[0] & words[1]) / len(words[1])

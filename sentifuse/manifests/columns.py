@@ -22,10 +22,10 @@ USUAL_NAMES = {
         for person in ("participant", "speaker", "spkr", "actor", "subject")
         for suffix in ("_id", "id", "")
     ),
+    "channel": ("speaker_channel",),  # as `segment` writes it. A plain `channel` may mean anything
     # These are used only when asked for.
     "rater": (),
     "fold": (),
-    "channel": (),
     "side": (),
 }
 RATER_NAMES = ("rater", "annotator", "coder", "judge", "labeller", "labeler", "evaluator", "worker")

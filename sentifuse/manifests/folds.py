@@ -24,7 +24,7 @@ def group_of(utterance: Utterance, group: str) -> str:
 
 def assign_folds(manifest: Manifest, folds: int, group: str) -> dict[str, int]:
     """Give each group a fold, so that the folds have similar sizes. Raise if there are too few groups."""
-    if not folds:
+    if not folds or manifest.awaits_labels:
         return {}
     rows = [utterance for utterance in manifest if utterance.split != "test"]
     sizes = Counter(group_of(utterance, group) for utterance in rows if utterance.is_labelled)
@@ -43,6 +43,8 @@ def assign_folds(manifest: Manifest, folds: int, group: str) -> dict[str, int]:
 
 def with_folds(manifest: Manifest, folds: int | str, group: str = "dataset") -> Manifest:
     """Give each row outside the test split its fold: one of so many, one for each speaker, or the table's own."""
+    if manifest.awaits_labels:
+        return manifest
     rows = [u for u in manifest if u.split != "test"]
     if isinstance(folds, int):
         fold_of = assign_folds(manifest, folds, group)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from sentifuse.errors import SentifuseError
@@ -48,6 +48,13 @@ def _by_key(names: Iterable[str]) -> dict[NaturalKey, list[str]]:
     for name in names:
         groups[natural_key(name)].append(name)
     return groups
+
+
+def distinct_starts(starts: Iterable[float]) -> Iterator[float]:
+    """Sorted starts, which are to name turns. Of two in the same millisecond, the second waits for the next."""
+    last = -1.0
+    for start in starts:
+        yield (last := max(start, round(last + 0.001, 3)) if start >= 0 else start)
 
 
 def turn_at(seconds: float) -> str:

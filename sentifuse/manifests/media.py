@@ -122,6 +122,11 @@ class MediaFolder:
         """A file's path from this folder, as a label table would give it."""
         return str(path).removeprefix(f"{self.root}{os.sep}").replace(os.sep, "/")
 
+    def recordings(self) -> list[Path]:
+        """Every media file in this folder and below it. Of one that is there in several formats, the preferred."""
+        files = sorted(filter(self._is_media, self.root.rglob("*")), key=lambda path: -self._preference(path))
+        return sorted({path.with_suffix(""): path for path in files}.values())
+
     def unused(self, clips: Collection[Clip]) -> list[Path]:
         """The media files that no utterance uses, in any format."""
         used = {clip.path.with_suffix("") for clip in clips}

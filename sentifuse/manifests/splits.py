@@ -83,7 +83,8 @@ class Splitter:
     @cached_property
     def _sizes(self) -> Counter[str]:
         pairs = zip(self.utterances, self.groups, strict=True)
-        return Counter(group for u, group in pairs if u.split in ("", "train") and u.is_labelled)
+        awaits_labels = not any(u.is_labelled for u in self.utterances)
+        return Counter(group for u, group in pairs if u.split in ("", "train") and (u.is_labelled or awaits_labels))
 
     def _counts(self, seed: int) -> Counter[str]:
         counts: Counter[str] = Counter()

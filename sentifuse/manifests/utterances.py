@@ -75,6 +75,16 @@ class Manifest:
     def training(self) -> list[Utterance]:
         return [u for u in self.utterances if u.split == "train" and u.is_labelled]
 
+    @cached_property
+    def awaits_labels(self) -> bool:
+        """Whether it has no label at all. It can then be audited and extracted, but not learnt from."""
+        return not any(u.is_labelled for u in self.utterances)
+
+    @property
+    def expected_training(self) -> list[Utterance]:
+        """The training rows, or those that will be once the labels have come."""
+        return [u for u in self.utterances if u.split == "train"] if self.awaits_labels else self.training
+
     @property
     def split_sizes(self) -> tuple[int, ...]:
         return tuple(sum(u.split == split for u in self.utterances) for split in SPLITS)

@@ -4,8 +4,6 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 import sentifuse
 from sentifuse.cache.index import Index
 from sentifuse.fusion.settings import MOST_TURNS, RunSettings
@@ -13,6 +11,7 @@ from sentifuse.manifests.audit import Audit
 from sentifuse.manifests.benchmarks import BENCHMARKS, Benchmark
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.report import plots, scores, tables
+from sentifuse.report.rendering import templates
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import AblationResults
 from sentifuse.report.sections import Section
@@ -30,6 +29,7 @@ class Report:
     twins: dict[str, RunResults]  # for each run with several streams, the same on its text alone
     no_twin: dict[str, str]  # run -> why its twin could not be trained
     ablations: dict[str, AblationResults]
+    clips: dict[str, str]  # by id: where a browser finds the clip, on a machine that has it
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -45,11 +45,8 @@ class Report:
         return next(((b, s) for b in benchmarks for s in self.sections if len(s.target.names) == b.classes), None)
 
     def render(self) -> str:
-        # Escaping is on for every value: transcripts, ids, titles and reasons come from users' files.
-        templates = Environment(
-            loader=PackageLoader("sentifuse.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-        )
-        templates.globals.update(plots=plots, scores=scores, tables=tables, CONSTANT=CONSTANT, MOST_TURNS=MOST_TURNS)
+        pages = templates()
+        pages.globals.update(plots=plots, scores=scores, tables=tables, CONSTANT=CONSTANT, MOST_TURNS=MOST_TURNS)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text, not matplotlib
-            return templates.get_template("index.html").render(report=self, version=sentifuse.__version__)
+            return pages.get_template("index.html").render(report=self, version=sentifuse.__version__)

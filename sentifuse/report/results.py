@@ -1,6 +1,7 @@
 """The results of a trained run or ablation variant, as the tables and the report read them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ class RunResults:
     predictions: list[Prediction]
     history: list[list[dict[str, float]]]  # for each seed and epoch: the training losses and the validation scores
     insights: dict[str, Array]
+    about_insights: dict[str, Any]  # their rows' ids, and the names of their axes
+    contributions: dict[str, dict[str, float]]  # by target: the mean size of each stream's, and the context's
     probes: dict[str, MeanStd]
     tuned: bool  # whether its settings were chosen on the validation or cross-validated rows
     withdrawn: str  # a hash of the withdrawals that had been made

@@ -145,6 +145,10 @@ class Target(ABC):
     def decode(self, outputs: Matrix, calibration: Matrix) -> tuple[list[Any], Matrix]:
         """The predicted labels, and their (N, len(names)) probabilities."""
 
+    def values(self, outputs: Matrix, calibration: Matrix) -> Matrix:
+        """The numbers behind a prediction, (N, width): its probabilities, or else the score itself."""
+        return self.decode(outputs, calibration)[1] if self.names else outputs
+
     @abstractmethod
     def ensemble(self, predictions: Sequence[Any], probabilities: Sequence[float]) -> Label:
         """One prediction from those of several seeds, and their mean probabilities if there are any."""

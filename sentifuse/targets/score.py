@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from sentifuse.errors import DERIVED, require
+from sentifuse.errors import DERIVED, SentifuseError, require
 from sentifuse.targets.base import Examples, Label, Matrix, Points, Scores, Target, Weights
 from sentifuse.targets.score_metrics import classes, fitting_protocol, weighted_scores
 
@@ -47,6 +47,12 @@ class Score(Target):
         return 2 * numbers >= len(cells) or all(get_close_matches(word, WORDS, cutoff=0.8) for word in words)
 
     def read(self, table: "Table", columns: Sequence[int]) -> list[list[Label]]:
+        cells = sorted({table.name(row, column) for row in table.rows for column in columns} - {""})
+        if len(cells) > 1 and not any(map(str.isdigit, "".join(cells))) and not self.suits(cells, 0):
+            raise SentifuseError(
+                f"{table.source}: the labels are words, such as '{cells[0]}', and a score is a number. If they are "
+                f"classes, give dataset.targets in params.yaml the entry {self.name}: {{kind: class}}."
+            )
         first: dict[str, Row] = {}  # the first row whose label is a word, and the first with a number
         ratings: list[list[Label]] = []
         for row in table.rows:

@@ -38,6 +38,8 @@ def check_before_extraction(
     for name, settings in params.features.items():
         stop_if_most_are_missing(name, requests[name])
         with _naming(f"features.{name}"):
+            if settings.is_adapted and manifest.awaits_labels:
+                raise SentifuseError("`adapt` tunes on the labels, and there are none yet. Add it once there are.")
             if isinstance(settings, CustomSettings):
                 version = requests[name].recipe.settings["revision"]
                 _check_plugin(workspace, "extractor", settings.code, settings.options, version, workspace.request(name))

@@ -28,7 +28,7 @@ from sentifuse.pipeline.extractors.face import FaceSettings
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
 from sentifuse.pipeline.lora import Labels, adapt
-from sentifuse.pipeline.whisper import Transcriber
+from sentifuse.pipeline.transcribing.transcriber import Transcriber
 from sentifuse.workspace.predicting import Predictor
 from tests.device.simulated import CPU, DEVICE, Simulation
 from tests.fusion.corpus import EVERY_KIND, WIDTHS, make_store
@@ -187,7 +187,7 @@ def _without_dropout(module):
 
 
 def test_whisper_transcribes_as_on_the_cpu(device, monkeypatch):
-    monkeypatch.setattr("sentifuse.pipeline.whisper.best_dtype", lambda *_: torch.float32)
+    monkeypatch.setattr("sentifuse.pipeline.transcribing.network.best_dtype", lambda *_: torch.float32)
     there, here = on_both(monkeypatch, lambda: Transcriber("openai/whisper-tiny", "en"))
     waveform = here.read(Clip(FACE_CLIP))
     assert there.model.device == DEVICE

@@ -145,7 +145,7 @@ def test_nan_is_no_transcript(saved):
 
 
 @pytest.mark.parametrize(
-    ("name", "called"), [("a.json", "JSON"), ("a.SRT", "a subtitle file"), ("a.mp4", "a recording")]
+    ("name", "called"), [("a.json", "JSON"), ("a.ASS", "a subtitle file"), ("a.mp4", "a recording")]
 )
 def test_another_format_is_named_with_those_that_are_read(saved, name, called):
     with pytest.raises(SentifuseError, match=f"is {called}, not a table. Tables are read as CSV"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sentifuse.fusion.training.saving import load_model
 from sentifuse.pipeline.extractors.custom import CustomSettings
 from sentifuse.workspace.predicting import Predictor
 from tests.media import DEMO
+from tests.workspace.driver import forked
 
 HEAD, RUN, EXTRACTOR, FEATURE = re.findall(
     r"```\w+\n(.*?)```", (DEMO.parent / "docs/plugins.md").read_text(), re.DOTALL
@@ -26,7 +28,7 @@ def add_head(workspace, code=HEAD):
         params["runs"] |= YAML().load(RUN.replace("roberta", "words") + "  epochs: 2\n")
 
 
-def test_editing_a_head_trains_its_run_alone(workspace):
+def test_editing_a_head_trains_its_run_alone(workspace, tmp_path):
     assert len(HEAD.splitlines()) < 40
     add_head(workspace)
     assert workspace.repro().stages == {"plan", "train@attend", "report"}
@@ -39,7 +41,11 @@ def test_editing_a_head_trains_its_run_alone(workspace):
     with pytest.raises(SentifuseError, match="runs no code"):
         Predictor(workspace.root / "runs/attend")
     with contextlib.chdir(workspace.root):
-        assert len(Predictor("runs/attend")(text="good")[0].seeds) == 5
+        [inside] = Predictor("runs/attend")(text="good")
+    shutil.copytree(workspace.root / "runs/attend", tmp_path / "model")
+    shutil.copy(workspace.root / "heads/attend.py", tmp_path / "theirs.py")
+    command = ["sentifuse", "predict", "model", "--text", "good", "--explain", "--code", "theirs.py:Attend"]
+    assert len(inside.seeds) == 5 and f"{inside.prediction:+.3f}  text/1" in forked(tmp_path, *command)
 
 
 def test_a_breakpoint_in_a_head_opens_the_debugger(workspace):
@@ -93,3 +99,18 @@ def test_two_plugins_may_have_helpers_of_one_name_and_shadow_no_package(tmp_path
         write_file(tmp_path / f"{value}/json.py", code + "json.dumps\n")
         extractors.append(CustomSettings(code=f"{tmp_path}/{value}/json.py:Own", reads="text").load())
     assert [extractor.read(["text"]).item() for extractor in extractors * 2] == [1, 2, 1, 2]
+
+
+def test_a_run_with_an_extractor_of_ones_own_predicts_elsewhere_once_that_is_named(finished_study, tmp_path):
+    run = shutil.copytree(finished_study.root / "runs/all", tmp_path / "model")
+    own = shutil.copytree(finished_study.root / "own", tmp_path / "their code/own")
+    with pytest.raises(SentifuseError, match=r"--code FILE\.py:Lexicon"):
+        Predictor(run)
+    with contextlib.chdir(finished_study.root):
+        [expected] = Predictor("runs/all")(text="good film")
+    before = set(tmp_path.rglob("*.json"))
+    assert Predictor(run, code=f"{own}/lexicon.py:Lexicon")(text="good film")[0].prediction == expected.prediction
+    assert set(tmp_path.rglob("*.json")) == before
+    write_file(own / "scores.json", "{}")
+    with pytest.raises(SentifuseError, match="is not the code that the run was trained with"):
+        Predictor(run, code=f"{own}/lexicon.py:Lexicon")

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from sentifuse.cache.shards import Array
+from sentifuse.fusion.evaluation.explanations import mean_contributions
 from sentifuse.fusion.evaluation.predictions import MeanStd
 from sentifuse.fusion.training.inputs import Positions, RunData, evenly_spaced
 from sentifuse.fusion.training.workers import for_each_seed
@@ -20,6 +21,12 @@ from sentifuse.targets.score_metrics import score
 
 MOST_ROWS = 1500  # of a split, evenly spaced: enough for a figure or a probe
 TIMED_ROWS, TIMINGS = 64, 7
+AXES = {
+    "labels": ("row",),
+    "fused": ("row", "width"),
+    "gates": ("seed", "row", "layer", "stream"),
+    "routing": ("seed", "row", "source stream", "target stream"),
+}
 
 
 class Insights(NamedTuple):
@@ -28,6 +35,8 @@ class Insights(NamedTuple):
     # `labels` is (rows,), of the first target. `fused` is the first seed's, since the seeds' spaces differ.
     # The rest are (seeds, rows, ...).
     arrays: dict[str, Array]
+    description: dict[str, Any]  # the rows' `ids`, the `streams`, and each array's `axes`
+    contributions: dict[str, dict[str, float]]  # see `mean_contributions`
     probes: dict[str, MeanStd]  # the correlation with the label of a ridge probe that was fitted on the training split
 
 
@@ -43,11 +52,12 @@ def gather_insights(heads: Sequence[nn.Module], data: RunData, split: str) -> In
 
     insights, probes = zip(*for_each_seed(of_seed, data.run, data.device), strict=True)
     arrays = {n: own if n == "fused" else np.stack([seed[n] for seed in insights]) for n, own in insights[0].items()}
+    arrays["labels"] = np.nan_to_num(first.colours(labels))
+    axes = {name: [*AXES.get(name, ("seed", "row")), *[""] * x.ndim][: x.ndim] for name, x in arrays.items()}
     return Insights(
-        {
-            name: np.ascontiguousarray(values, np.float32)
-            for name, values in (arrays | {"labels": np.nan_to_num(first.colours(labels))}).items()
-        },
+        {name: np.ascontiguousarray(values, np.float32) for name, values in arrays.items()},
+        {"ids": [data.ids[row] for row in rows[split]], "streams": list(data.widths), "axes": axes},
+        mean_contributions(heads, data, data.labelled[split]),
         {name: MeanStd.of([seed[name] for seed in probes]) for name in probes[0]},
     )
 

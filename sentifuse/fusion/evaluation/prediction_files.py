@@ -22,8 +22,16 @@ PROBABILITY = "p_"  # before a class's or a flag's name
 NEEDS = "A table of predictions needs the columns label and prediction; id, split and seed are optional."
 
 
-def write_predictions(path: Path, predictions: Sequence[Prediction], targets: Sequence[Target]) -> None:
-    """The probabilities' columns follow the first five. Then come `target` and `fold`, each only if it is needed."""
+def write_predictions(
+    path: Path,
+    predictions: Sequence[Prediction],
+    targets: Sequence[Target],
+    times: Mapping[str, tuple[float | None, float | None]] | None = None,
+) -> None:
+    """The probabilities' columns follow the first five. Then come `target` and `fold`, each only if it is needed.
+
+    `times` adds each id's `start` and `end`.
+    """
     names = {target.name: target.names for target in targets}
     columns = list(dict.fromkeys(name for target in targets for name in target.names))
     more = [
@@ -31,12 +39,14 @@ def write_predictions(path: Path, predictions: Sequence[Prediction], targets: Se
     ]
 
     def cells(row: Prediction) -> list[object]:
-        own = dict(zip(names[row.target], (f"{value:.6g}" for value in row.probabilities), strict=True))
+        own = dict(zip(names[row.target], (f"{value:.6g}" for value in row.probabilities), strict=False))
         # str() of a float32 is the shortest text that reads back as the same number.
         prediction = row.prediction if isinstance(row.prediction, str) else str(np.float32(row.prediction))
-        return [*row[:4], prediction, *map(own.get, columns), *(getattr(row, name) for name in more)]
+        last = [*(getattr(row, name) for name in more), *(times[row.id] if times else ())]
+        return [*row[:4], prediction, *map(own.get, columns), *last]
 
-    write_file(path, format_csv([*COLUMNS, *(PROBABILITY + name for name in columns), *more], map(cells, predictions)))
+    header = [*COLUMNS, *(PROBABILITY + name for name in columns), *more, *(("start", "end") if times else ())]
+    write_file(path, format_csv(header, map(cells, predictions)))
 
 
 def read_predictions(path: Path, targets: Sequence[Target] = ()) -> tuple[list[Prediction], list[Target]]:

@@ -1,7 +1,7 @@
 """Changing some rows of a user's table. Every other byte stays the same, so git merges the file cleanly."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from sentifuse.files import write_file
 from sentifuse.manifests.formats.tables import QUOTED, Table, format_csv
@@ -23,8 +23,17 @@ def fill_cells(table: Table, title: str, column: int, texts: Mapping[int, str]) 
         above, header = parts[0][: (start := _header_start(table, parts[0]))], parts[0][start:]
         parts[0] = above + _with_cell(table, header, column, title)
     parts |= {line: _with_cell(table, parts[line], column, text) for line, text in texts.items() if line}
-    text = "".join(parts.values())
-    _write(table, text if text.isascii() or text.startswith(BYTE_ORDER_MARK) else BYTE_ORDER_MARK + text)
+    _write(table, _marked("".join(parts.values())))
+
+
+def append_rows(table: Table, rows: Iterable[Sequence[str]]) -> None:
+    text, rows = "".join(_parts(table).values()), list(rows)
+    added = ("" if text.endswith(("\n", "\r")) else "\n") + format_csv(rows[0], rows[1:], table.separator)
+    _write(table, _marked(text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")))
+
+
+def _marked(text: str) -> str:
+    return text if text.isascii() or text.startswith(BYTE_ORDER_MARK) else BYTE_ORDER_MARK + text
 
 
 def _parts(table: Table) -> dict[int, str]:

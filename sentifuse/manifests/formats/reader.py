@@ -5,9 +5,20 @@ from pathlib import Path
 
 from sentifuse.errors import SentifuseError
 from sentifuse.manifests.formats.delimited import read_delimited
+from sentifuse.manifests.formats.elan import read_elan
 from sentifuse.manifests.formats.json_lines import read_json_lines
 from sentifuse.manifests.formats.parsing import IsHeader, Stream, explaining_errors
-from sentifuse.manifests.formats.tables import WORKBOOKS, Row, Table, column_name, is_delimited
+from sentifuse.manifests.formats.subtitles import read_subtitles
+from sentifuse.manifests.formats.tables import (
+    ELAN,
+    JSON_LINES,
+    SUBTITLES,
+    WORKBOOKS,
+    Row,
+    Table,
+    column_name,
+    is_delimited,
+)
 from sentifuse.manifests.formats.workbooks import read_workbook
 from sentifuse.manifests.media import SUFFIXES
 
@@ -18,9 +29,8 @@ OTHER_FORMATS = {
     for name, suffixes in {
         RECORDING: " ".join(SUFFIXES),
         "JSON": ".json",
-        "a subtitle file": ".srt .vtt .ass .sbv",
+        "a subtitle file": ".ass .sbv",
         "Weka's ARFF": ".arff",
-        "an ELAN file": ".eaf",
         "a Praat TextGrid": ".textgrid",
         "a CHAT transcript": ".cha",
         "XML or HTML": ".xml .html .htm .trs",
@@ -35,8 +45,10 @@ OTHER_FORMATS = {
     for suffix in suffixes.split()
 }
 FORMATS_READ = (
-    "Tables are read as CSV, TSV, workbooks (.xlsx, .xls, .ods) or JSON Lines (.jsonl). Save it as one of those."
+    "Tables are read as CSV, TSV, workbooks (.xlsx, .xls, .ods), JSON Lines (.jsonl), subtitles (.srt, .vtt) "
+    "or ELAN files (.eaf). Save it as one of those."
 )
+READERS = {WORKBOOKS: read_workbook, JSON_LINES: read_json_lines, SUBTITLES: read_subtitles, ELAN: read_elan}
 
 
 class NoHeader(SentifuseError):
@@ -72,10 +84,9 @@ def stream_table(path: Path, is_header: IsHeader, needs: str) -> Stream:
 
 def _streams(path: Path, is_header: IsHeader, needs: str) -> list[Stream]:
     if (name := OTHER_FORMATS.get(path.suffix.lower())) and path.is_file():
-        raise SentifuseError(f"{path} is {name}, not a table. {FORMATS_READ}")
-    read = (
-        read_delimited if is_delimited(path) else read_workbook if path.suffix.lower() in WORKBOOKS else read_json_lines
-    )
+        more = " `sentifuse segment` makes one of its utterances." if name == RECORDING else ""
+        raise SentifuseError(f"{path} is {name}, not a table. {FORMATS_READ}{more}")
+    read = next((read for suffixes, read in READERS.items() if path.suffix.lower() in suffixes), read_delimited)
     with explaining_errors(path):
         if path.stat().st_size > MOST_BYTES:
             raise SentifuseError(f"{path} is larger than {MOST_BYTES // 2**30} GB. Split it, or leave columns out.")

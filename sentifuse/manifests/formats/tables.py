@@ -14,7 +14,9 @@ from sentifuse.manifests.ids import plain_id
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *JSON_LINES)
+SUBTITLES, ELAN = (".srt", ".vtt"), (".eaf",)
+TRANSCRIPTS = (*SUBTITLES, *ELAN)  # each of one recording
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *JSON_LINES, *TRANSCRIPTS)
 NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nan(ind)", "-nan(ind)", "null", "none", "-", "?"}
 NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 PLAIN_NUMBER = str.maketrans("−,", "-.")
@@ -56,7 +58,8 @@ class Table:
         return f"{self.path}, sheet '{self.sheet}'" if self.sheet else str(self.path)
 
     def error(self, row: Row, message: str) -> SentifuseError:
-        return SentifuseError(f"{row.source or self.source}, line {row.line}: {message}")
+        place = "utterance" if is_transcript(self.path) else "line"
+        return SentifuseError(f"{row.source or self.source}, {place} {row.line}: {message}")
 
     def as_csv(self) -> str:
         return self.above + format_csv(self.titles, (row.cells for row in self.rows), self.separator)
@@ -98,7 +101,16 @@ def is_time(cell: str) -> bool:
 
 
 def is_delimited(path: Path) -> bool:
-    return path.suffix.lower() not in (*WORKBOOKS, *JSON_LINES)
+    return path.suffix.lower() not in (*WORKBOOKS, *JSON_LINES, *TRANSCRIPTS)
+
+
+def is_transcript(path: Path) -> bool:
+    return path.suffix.lower() in TRANSCRIPTS
+
+
+def is_editable(path: Path) -> bool:
+    """Whether each row has lines of its own, so that rows can be taken out of the file as it is."""
+    return path.suffix.lower() not in (*WORKBOOKS, *TRANSCRIPTS)
 
 
 def format_csv(header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ",") -> str:

@@ -26,6 +26,10 @@ SEEK_LEADS = (1, 15, math.inf)  # seconds
 UNTAGGED_COLOURS, CONVERTIBLE_COLOURS = 2, (0, 1, 2, 4, 5, 6, 7, 9)
 
 
+class NothingThere(Unreadable):
+    """The file is intact, but holds nothing between the clip's times."""
+
+
 def read_audio(clips: Sequence[Clip], sample_rate: int) -> Array:
     """Decode the clips' sound and concatenate it. Each gives the channel that it names, or the mean of all."""
     return np.concatenate([_waveform(clip, sample_rate) for clip in clips])
@@ -86,6 +90,12 @@ def describe(path: Path) -> tuple[float, set[str]]:
     with _open(path) as file:
         tracks = {kind for kind, streams in (("audio", _sounds(file)), ("video", _videos(file))) if streams}
         return (file.duration or 0) / av.time_base, tracks
+
+
+def count_channels(path: Path) -> int:
+    """The channels of sound, in all of the file's tracks."""
+    with _open(path) as file:
+        return sum(stream.codec_context.channels for stream in _sounds(file))
 
 
 def media_info(path: Path) -> MediaInfo:
@@ -202,7 +212,7 @@ def _timed_frames(
         yield time, frame
     else:
         if clip.start is not None and 0 < expected <= start:
-            raise Unreadable(f"the recording is over after {expected:.1f} s; correct the row's times, or ignore them")
+            raise NothingThere(f"the recording is over after {expected:.1f} s; correct the row's times, or ignore them")
     if packets["bad"] > packets["good"]:
         raise Unreadable("can't be decoded: most of it is damaged")
 
@@ -237,7 +247,7 @@ def _waveform(clip: Clip, sample_rate: int) -> Array:
         with suppress(Unreadable), _open(clip.path) as file:  # one of several may be over before the cut
             tracks.append(_track(file, clip, *choice, sample_rate))
     if not (tracks := [(begins, samples) for begins, samples in tracks if len(samples)]):
-        raise Unreadable("the audio track is empty" if clip.start is None else "no sound between its times")
+        raise NothingThere("the audio track is empty" if clip.start is None else "no sound between its times")
     earliest = min(begins for begins, _ in tracks)
     placed = [(round((begins - earliest) * sample_rate), samples) for begins, samples in tracks]
     waveform = np.zeros(max(offset + len(samples) for offset, samples in placed), np.float32)

@@ -3,8 +3,10 @@
 import itertools
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from sentifuse.manifests.doubts import check_reading, doubts_about
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.folds import fold_names, with_folds
 from sentifuse.manifests.formats.mmsa import MMSAPickle
-from sentifuse.manifests.formats.tables import TABLE_SUFFIXES, Table, is_delimited, parse_number
+from sentifuse.manifests.formats.tables import TABLE_SUFFIXES, Table, is_delimited, is_transcript, parse_number
 from sentifuse.manifests.grouping import GROUPS_FILE, format_groups
 from sentifuse.manifests.labels import LabelTable, read_label_table
 from sentifuse.manifests.languages import language_of
@@ -86,7 +88,7 @@ def init_workspace(
         columns["speaker"] = table.title("speaker")
     check_splits(manifest, paths[0])
     # Anything else becomes CSV, which git can merge.
-    as_it_is = len(paths) == 1 and is_delimited(paths[0]) and not missing and not splits
+    as_it_is = len(paths) == 1 and is_delimited(paths[0]) and not (missing or splits or manifest.awaits_labels)
     name = "data/labels" + (".tsv" if table.table.separator == "\t" else ".csv")
     copies: dict[str, Path | str] = {name: paths[0] if as_it_is else table.table.as_csv()}
     copies |= {f"data/{GROUPS_FILE}": groups} if groups else {}
@@ -101,9 +103,9 @@ def init_workspace(
         lacking["text"] = "most rows have no transcript"
     language = language or language_of([u.text for u in manifest])
     ready = {one.name: one.feature for one in imports} | _table_features(tables, manifest, columns, copies, notes)
-    few = len({u.text for u in manifest.training}) < FEWEST_TRANSCRIPTS
-    sections = [dataset or ("few_transcripts" if few else None), "folds" if known.get("folds") else None]
-    sections.append("voice" if few and "audio" not in lacking else None)
+    few = len({u.text for u in manifest.expected_training}) < FEWEST_TRANSCRIPTS
+    sections = [dataset or ("few_transcripts" if few else None), "unlabelled" if manifest.awaits_labels else None]
+    sections += ["folds" if known.get("folds") else None, "voice" if few and "audio" not in lacking else None]
     fitted = fit_preset(preset, list(filter(None, sections)), language, lacking, ready, manifest)
     if "text" in fitted.runs and list(fitted.runs["gcmn"]["streams"]) == ["text"]:
         del fitted.runs["text"]  # gcmn is that run already
@@ -143,7 +145,8 @@ def init_workspace(
     notes += [f"Left out {name}: {reason}." for name, reason in fitted.left_out.items()]
     if "audio" not in lacking and (empty := sum(not u.text for u in manifest)):
         notes.append(f"{empty} rows have no transcript. `sentifuse transcribe` in the workspace fills them in.")
-    return notes
+    last_step = "dvc repro extract" if manifest.awaits_labels else "dvc repro"
+    return [*notes, f"Next: cd {shlex.quote(str(folder))} && sentifuse audit && {last_step}"]
 
 
 def init_from_mmsa(folder: Path, path: Path, **options: Any) -> list[str]:
@@ -159,13 +162,12 @@ def init_from_mmsa(folder: Path, path: Path, **options: Any) -> list[str]:
 
 
 def _label_files(given: Sequence[Path]) -> list[Path]:
-    """Replace each folder by the tables in it that are named after a split."""
+    """Replace each folder by the tables in it that are named after a split, or else by its timed transcripts."""
     paths = []
     for path in given:
-        inside = (
-            p for p in sorted(path.glob("[!.~]*")) if p.suffix.lower() in TABLE_SUFFIXES and split_named_in(p.stem)
-        )
-        paths += list(inside) or [path]
+        tables = [p for p in sorted(path.glob("[!.~]*")) if p.suffix.lower() in TABLE_SUFFIXES]
+        of_splits = [p for p in tables if split_named_in(p.stem) and not is_transcript(p)]
+        paths += of_splits or list(filter(is_transcript, tables)) or [path]
     return paths
 
 
@@ -200,10 +202,24 @@ def _read(
         columns |= doubt.evident
         notes.append(f"{doubt.cause}, and is read so.")
     labels = LabelTable(table, columns) if notes else labels
+    if not options and "label" not in (*labels.roles, *table.header):
+        labels = _with_empty_labels(labels)
     known |= {"targets": entries} if (entries := target_entries(labels, options, second)) else {}
     targets = build(DatasetSettings, known | {"labels": ""}, "dataset").all_targets
     check_reading(labels.read_targets(targets, {place_of(path): own for path, own in second.items()}))
     return labels, notes
+
+
+def _with_empty_labels(labels: LabelTable) -> LabelTable:
+    """Add a column for labels that are still to come, unless another column may hold them."""
+    table, chosen = labels.table, dict(labels.chosen)
+    if chosen.pop("label", None) is None and (unused := labels.unused_columns()):
+        raise SentifuseError(
+            f"{table.source} has no label column among {', '.join(table.header)}. Name it, as in --column "
+            f"label={table.titles[unused[-1]].strip()}. If there are no labels yet, say so with --column label= ."
+        )
+    rows = [replace(row, cells=[*row.cells, ""]) for row in table.rows]
+    return LabelTable(replace(table, titles=[*table.titles, "label"], rows=rows), chosen)
 
 
 def _recode(table: Table, columns: Sequence[int], meanings: Mapping[str, str]) -> None:
@@ -234,7 +250,7 @@ def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tu
     known["group_by"] = ties
     manifest = table.manifest(known.get("split_seed"), ties, record)
     notes = [f"{len(manifest)} utterances in {len({u.dialogue for u in manifest})} dialogues."]
-    if "folds" in known:
+    if "folds" in known and not manifest.awaits_labels:
         manifest = with_folds(manifest, known["folds"])
         held_out = "Every row is" if only_folds else "Every row outside the test split is"
         notes.append(f"{held_out} held out once, in one of {len(fold_names(manifest))} folds.")
@@ -250,7 +266,9 @@ def _split(table: LabelTable, known: dict[str, Any], has_recordings: bool) -> tu
             for tie in impossible
         ]
     groups = format_groups(table.name_role(ties), record) if draws and ties != ["dialogue"] else None
-    if unlabelled := sum(not u.is_labelled for u in manifest):
+    if manifest.awaits_labels:
+        notes.append("There are no labels yet. Extract the features now, and fill the labels in under data/ later.")
+    elif unlabelled := sum(not u.is_labelled for u in manifest):
         notes.append(f"{unlabelled} have no label: they serve as context and get predictions.")
     return manifest, groups, notes
 

@@ -16,7 +16,7 @@ from sentifuse.manifests.languages import language_of
 from sentifuse.manifests.media import MediaFolder
 from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.settings import Unreadable
-from sentifuse.pipeline.transcription import transcribe_clips
+from sentifuse.pipeline.transcribing.clips import transcribe_clips
 from sentifuse.workspace.config.editing import add_entry, edited, one_line
 from sentifuse.workspace.config.params import read_params
 from sentifuse.workspace.config.presets import fit_preset

@@ -126,7 +126,12 @@ def with_channel_and_side(manifest: Manifest, channel: int | str, side: str) -> 
 
 
 def check_splits(manifest: Manifest, labels: Path) -> None:
-    """Each target needs labels to learn from, and labels to choose the epoch on unless folds provide those."""
+    """Each target needs labels to learn from, and labels to choose the epoch on unless folds provide those.
+
+    A corpus with no labels at all may still be extracted.
+    """
+    if manifest.awaits_labels:
+        return
     uses = {"train": "learn from"} | ({} if has_only_folds(manifest) else {"valid": "choose their best epoch on"})
     for target, (split, use) in itertools.product(manifest.targets, uses.items()):
         if not any(u.split == split and manifest.label_of(u, target.name) is not None for u in manifest):

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,10 +23,11 @@ PREDICTIONS = "predictions.csv"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
 INSIGHTS = "insights.safetensors"
+ABOUT = "about"  # in its header
 SUMMARY = "trial.json"  # written last, so a folder that has it is complete
 RESULT_FILES = (PREDICTIONS, HISTORY, METRICS, INSIGHTS, SUMMARY)
 MODEL = "model"
-SUMMARY_FIELDS = ("key", "parameters", "flops", "microseconds", "probes", "tuned", "withdrawn")
+SUMMARY_FIELDS = ("key", "parameters", "flops", "microseconds", "contributions", "probes", "tuned", "withdrawn")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class RunFolder:
         write_predictions(self.path / PREDICTIONS, results.predictions, results.targets)
         write_file(self.path / HISTORY, _format_history(results.history))
         write_json(self.path / METRICS, _metrics(results))
-        write_file(self.path / INSIGHTS, safetensors.numpy.save(results.insights))
+        about = {ABOUT: json.dumps(results.about_insights)}  # one entry, since several are saved in any order
+        write_file(self.path / INSIGHTS, safetensors.numpy.save(results.insights, about))
         summary = {name: getattr(results, name) for name in SUMMARY_FIELDS}
         write_json(self.path / SUMMARY, summary | {"targets": [target.as_json() for target in results.targets]})
 
@@ -76,11 +79,14 @@ class RunFolder:
         summary = self._summary()
         summary["probes"] = {name: MeanStd(*values) for name, values in summary["probes"].items()}
         summary["targets"] = self.targets
+        with safetensors.safe_open(self.path / INSIGHTS, "numpy") as file:
+            about = json.loads(file.metadata()[ABOUT])
         return RunResults(
             **summary,
             predictions=read_predictions(self.path / PREDICTIONS, self.targets)[0],
             history=_parse_history((self.path / HISTORY).read_text(encoding="utf-8")),
             insights=safetensors.numpy.load_file(self.path / INSIGHTS),
+            about_insights=about,
         )
 
     def predictions(self) -> list[Prediction] | None:

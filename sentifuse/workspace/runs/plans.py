@@ -22,6 +22,11 @@ class Planner:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.params = workspace, read_params(workspace.params)
         self.manifest = recorded_manifest(workspace, self.params.dataset.all_targets)
+        if self.manifest.awaits_labels:
+            raise SentifuseError(
+                f"{self.params.dataset.labels} has no labels yet, so nothing can be trained. Fill them in, and run "
+                "`dvc repro`. Until then, `dvc repro extract` makes the features alone."
+            )
         self.revisions = Revisions(workspace)
         self._rows = digest([[u.id, u.split, u.speaker, u.group, u.fold] for u in self.manifest])
         self._targets = {target.name: self._target_plan(target) for target in self.manifest.targets}

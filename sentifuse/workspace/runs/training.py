@@ -142,6 +142,8 @@ class TrainingJob:
             predictions=predictions,
             history=history,
             insights=insights.arrays,
+            about_insights=insights.description,
+            contributions=insights.contributions,
             probes=insights.probes,
             tuned=self.settings.tuned,
             withdrawn=next(iter(self.stores.values())).index.withdrawn,

@@ -6,6 +6,7 @@ from sentifuse.files import remove, write_file
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import Perturbation
 from sentifuse.report.page import Report
+from sentifuse.report.rendering import link_to
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import SPLIT_TITLES, AblationResults
 from sentifuse.report.tables import as_text, table_name, write_table
@@ -39,6 +40,7 @@ def run(workspace: Workspace) -> None:
         twins=twins,
         no_twin=no_twin,
         ablations=ablations,
+        clips=_clip_links(corpus),
     )
     write_file(workspace.report, report.render())
     if corpus.withdrawals.mark:
@@ -60,6 +62,17 @@ def run(workspace: Workspace) -> None:
     if faults := ", ".join(f"{kind} ({len(cases)})" for kind, cases in report.audit.findings.items()):
         print(f"The audit found: {faults}")
     print(f"The report is {workspace.report.relative_to(workspace.root)}")
+
+
+def _clip_links(corpus: Corpus) -> dict[str, str]:
+    """A browser plays a stretch of a file if the URL ends in its times."""
+    clips = {id_: found.audio.clip for id_, found in corpus.clips.recordings.items()} if corpus.clips else {}
+    page = corpus.workspace.home / corpus.workspace.report.relative_to(corpus.workspace.root)
+    links = {path: link_to(path, page) for path in {clip.path for clip in clips.values()}}
+    return {
+        id_: links[clip.path] + ("" if clip.start is None else f"#t={max(clip.start, 0):.3f},{clip.end:.3f}")
+        for id_, clip in clips.items()
+    }
 
 
 def _current_run(planner: Planner, name: str) -> RunResults:

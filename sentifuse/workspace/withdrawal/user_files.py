@@ -10,7 +10,7 @@ from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.files import write_file
 from sentifuse.manifests.feature_tables import TableKeys, open_feature_table
 from sentifuse.manifests.formats.editor import remove_rows
-from sentifuse.manifests.formats.tables import WORKBOOKS, Row, Table, is_delimited
+from sentifuse.manifests.formats.tables import Row, Table, is_delimited, is_editable
 from sentifuse.manifests.grouping import GROUPS_FILE, format_groups, own_name, read_groups
 from sentifuse.manifests.ids import NaturalKey, natural_key
 from sentifuse.manifests.labels import LabelTable
@@ -101,7 +101,7 @@ class UserFiles:
             keys, kept = TableKeys(table, dataset.columns), []
             for row in rows:
                 keys.note(row)
-                kept.append(row if table.path.suffix.lower() in WORKBOOKS else Row(row.line, []))
+                kept.append(Row(row.line, []) if is_editable(table.path) else row)
             key, joined = keys.join(self.labels.utterances)
             yield setting, replace(table, rows=kept), key.names, joined
 
@@ -114,7 +114,7 @@ class UserFiles:
         return replace(table, titles=[*table.titles, "turn"], rows=rows)
 
     def _remove_rows(self, table: Table, rows: Collection[Row], setting: tuple[str, ...], anew: bool = False) -> None:
-        """Remove rows from a table. A workbook becomes CSV, and `setting` is where params.yaml names it."""
+        """Remove rows from a table. One that can't be edited becomes CSV. `setting` is where params.yaml names it."""
         if not rows:
             return
         if not (path := table.path.resolve()).is_relative_to(self.workspace.root.resolve()):
@@ -122,7 +122,7 @@ class UserFiles:
             return
         lines, mode = {row.line for row in rows}, path.stat().st_mode
         self.changed.append(table.path)
-        if not anew and path.suffix.lower() not in WORKBOOKS:
+        if not anew and is_editable(path):
             remove_rows(table, lines)
             return
         text = replace(table, rows=[row for row in table.rows if row.line not in lines]).as_csv()

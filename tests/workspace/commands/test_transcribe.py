@@ -6,31 +6,27 @@ import pytest
 
 from sentifuse.manifests import labels
 from sentifuse.manifests.media import Clip
-from sentifuse.pipeline import transcription, whisper
 from sentifuse.pipeline.media.decoding import read_audio
+from sentifuse.pipeline.transcribing import clips as transcription
+from sentifuse.pipeline.transcribing import transcriber as whisper
 from sentifuse.workspace.commands import transcribe
 from sentifuse.workspace.commands.init import init_workspace
 from sentifuse.workspace.commands.transcribe import transcribe_table
 from sentifuse.workspace.config.params import read_params
-from tests.media import DEMO, tone, write_clip
+from tests.media import DEMO, shared_words, tone, write_clip
+from tests.media import TINY_WHISPER as TINY
 from tests.workspace.driver import Driver, demo_rows
 
 read_labels = partial(labels.read_labels, split_seed=0)
 
-TINY = "openai/whisper-tiny"
 SPOKEN = [row["text"] for row in demo_rows({"synthetic01": "train"})]
-
-
-def shared_words(heard, spoken):
-    words = [{word.strip(".,!?") for word in text.lower().split()} for text in (heard, spoken)]
-    return len(words[0] & words[1]) / len(words[1])
 
 
 def test_a_workspace_with_no_transcripts_gets_them_and_its_text_features(tmp_path, saved):
     clips = shutil.copytree(DEMO / "clips/synthetic01", tmp_path / "clips")
     write_clip(clips / "quiet.wav", 0 * tone(1))
     table = "My corpus\nFile;Label;Split;Notes\n1.mp4;1,5;train;keep\n2.mp4;-1;valid;\nquiet.wav;0;train;\n"
-    assert "`sentifuse transcribe`" in init_workspace(tmp_path / "new", saved(table), clips)[-1]
+    assert "`sentifuse transcribe`" in init_workspace(tmp_path / "new", saved(table), clips)[-2]
     driver = Driver(tmp_path / "new")
     said = driver.run("sentifuse", "transcribe", "--model", TINY, "--language", "en")
     assert "quiet/1 stays empty: it is silent" in said

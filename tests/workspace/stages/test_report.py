@@ -1,6 +1,8 @@
 import json
 import re
 
+from tests.browser import browsing, wait_until
+
 
 def page(workspace):
     return (workspace.root / "reports/index.html").read_text()
@@ -31,3 +33,13 @@ def test_a_latex_name_reaches_every_table_and_trains_nothing(study):
     assert "\n\\textsc{Text} & " in (study.root / "reports/test.tex").read_text()
     assert "\n$k=1$ & " in (study.root / "ablations/context/table.tex").read_text()
     assert "| one turn |" in (study.root / "ablations/context/table.md").read_text()
+
+
+def test_the_worst_errors_play_in_a_browser_and_no_clip_is_copied(workspace):
+    assert "data:video" not in page(workspace) and 'src="../clips/synthetic04/' in page(workspace)
+    with browsing(workspace.root / "reports/index.html") as browser:
+        browser.get_by_text("gcmn: settings").click()
+        assert browser.locator("table.uses:visible td:first-child").all_inner_texts() == ["Text", "Voice", "Context"]
+        browser.get_by_text("Play", exact=True).first.click()
+        browser.evaluate("document.querySelector('video').play()")
+        wait_until(browser, "document.querySelector('video').currentTime > 0.1")

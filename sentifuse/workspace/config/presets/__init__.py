@@ -36,7 +36,7 @@ def fit_preset(
     `lacking` maps a kind of content, or an extractor, to the reason why it is unavailable. `tables` are ready-made
     features, which join their streams.
     """
-    preset, rows = _load(name), len(manifest.training)
+    preset, rows = _load(name), len(manifest.expected_training)
     by_size = preset.get("small" if rows < SMALL_BELOW else "large" if rows >= LARGE_FROM else "", {})
     sections = ["medium", *sections] if MEDIUM_FROM <= rows < LARGE_FROM else sections
     has_context = any(manifest.context(position, 1) for position in range(len(manifest)))

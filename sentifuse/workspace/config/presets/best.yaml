@@ -97,6 +97,10 @@ few_transcripts: # too few to tune on, as in acted speech
   gcmn: {input_decay: 10}
   mcaf: {input_decay: 10}
   best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}, input_decay: 10}
+unlabelled: # there is nothing to tune on yet
+  frozen: null
+  mcaf_tuned: null
+  best: {about: GCMN on both text encoders, streams: {text: [roberta, modernbert]}}
 folds: # tuning once for each fold takes long. Add `adapt: true` to a text feature where there is time
   frozen: null
   mcaf_tuned: null

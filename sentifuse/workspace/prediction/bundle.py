@@ -1,7 +1,7 @@
 """A trained run, opened for predicting: its heads, and the settings that make its features as in training."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,15 +24,16 @@ from sentifuse.workspace.features.adapters import adapter_in
 from sentifuse.workspace.features.requests import recipe_of
 from sentifuse.workspace.features.revisions import FOLDER_PREFIX, Revisions, folder_revision
 from sentifuse.workspace.paths import PARAMS_FILE, Workspace
+from sentifuse.workspace.prediction.named_code import NamedCode, class_of
 from sentifuse.workspace.runs.folder import RunFolder
 
-OWN_CODE = "Loading a run runs no code from it, so predict from inside the workspace whose params.yaml names that code."
+OWN_CODE = "Loading a run runs no code unasked. If you trust that code, name your copy of it with --code FILE.py:{}."
 
 
 class ModelBundle:
-    def __init__(self, path: Path, encoders: Mapping[str, Path]) -> None:
+    def __init__(self, path: Path, encoders: Mapping[str, Path], code: Sequence[str], memos: Path) -> None:
         """Open a run. `encoders` gives the new folder of any feature's model that has moved."""
-        path = path.resolve()
+        path, self._code = path.resolve(), NamedCode(code, memos)
         self.folder = path if (path / DESCRIPTION_FILE).exists() else RunFolder(path).model
         if not (self.folder / DESCRIPTION_FILE).is_file():
             raise SentifuseError(f"{path} holds no trained run. Name a folder such as runs/gcmn, after `dvc repro`.")
@@ -45,7 +46,9 @@ class ModelBundle:
         with contextlib.chdir(root if self.workspace else Path.cwd()):
             self.params = read_params(self.workspace.params) if self.workspace else None
             try:
-                self.model: Model = load_model(self.folder, self._own_head(run.name))
+                head, place = self._own_head(run.name)
+                with contextlib.chdir(place):
+                    self.model: Model = load_model(self.folder, head)
                 self.recipes = {name: Recipe(**recipe) for name, recipe in self.model.description["recipes"].items()}
             except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
                 raise SentifuseError(f"{self.folder} is damaged ({error}). Copy it again, or run `dvc pull`.") from None
@@ -59,25 +62,34 @@ class ModelBundle:
         # It hears and watches as it did in training, whatever params.yaml says by now.
         self.dataset = replace(self.dataset, **{key: recorded[key] for key in ("channel", "side") if key in recorded})
 
-    def _own_head(self, name: str) -> HeadSettings | None:
+    def _own_head(self, name: str) -> tuple[HeadSettings | None, Path]:
+        """The settings of a head of the user's own, and the folder in which its options' paths start."""
         description = read_json(self.folder / DESCRIPTION_FILE)
         if description["head"] != CustomHeadSettings.name:
-            return None
+            return None, Path.cwd()
         saved = CustomHeadSettings(**description["settings"]["model"])
+        version = description.get("versions", {}).get(saved.name)
+        if named := self._code.head(saved, version):
+            return named
         if not (self._trusted and self.workspace and self.params and saved in self.params.heads):
-            raise SentifuseError(f"{name} has a head of the user's own, {saved.code}. {OWN_CODE}")
-        if description.get("versions", {}).get(saved.name) not in (None, Revisions(self.workspace).head_version(saved)):
+            remedy = OWN_CODE.format(saved.code.rpartition(":")[2])
+            raise SentifuseError(f"{name} has a head of the user's own, {saved.code}. {remedy}")
+        if version not in (None, Revisions(self.workspace).head_version(saved)):
             raise SentifuseError(f"{saved.code}, or a file that it reads, has changed since training. Run `dvc repro`.")
-        return saved
+        return saved, Path.cwd()
 
     def _feature(self, name: str) -> FeatureSettings:
         recipe = self.recipes[name]
         if recipe.extractor not in EXTRACTORS:
+            if named := self._code.extractor(recipe):
+                return named
             if self._trusted and self.workspace and self.params and name in self.params.features:
                 if recipe_of(own := Revisions(self.workspace).pin(self.params.features[name])) == recipe:
                     return own
                 raise SentifuseError(f"The extractor of {name} has changed since training. Run `dvc repro`.")
-            raise SentifuseError(f"{name} comes from an extractor of the user's own. {OWN_CODE}")
+            raise SentifuseError(
+                f"{name} comes from an extractor of the user's own. {OWN_CODE.format(class_of(recipe))}"
+            )
         if (kind := EXTRACTORS[recipe.extractor]).version != recipe.version:
             raise SentifuseError(f"{name} was made by version {recipe.version} of its extractor. Upgrade sentifuse.")
         given: dict[str, Any] = {key: tuple(x) if isinstance(x, list) else x for key, x in recipe.settings.items()}

@@ -1,7 +1,7 @@
 """Transcribing clips a few at a time, with a progress bar."""
 
+import gc
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from sentifuse.manifests.media import Clip
@@ -9,16 +9,29 @@ from sentifuse.pipeline.settings import Unreadable
 from sentifuse.progress import progress_bar
 
 if TYPE_CHECKING:
-    from sentifuse.pipeline.whisper import Transcriber
+    from sentifuse.pipeline.transcribing.transcriber import Transcriber
 
-CLIPS_AT_ONCE = 8
+CLIPS_AT_ONCE = 10
+LARGE_JOB_SECONDS = 60  # from which int8 repays its calibration
+SECONDS_A_CLIP = 8  # to judge a job by, since a short clip is filled up
+
+_loaded: dict[tuple[str, str | None, bool], "Transcriber"] = {}  # one at most
 
 
-@lru_cache(maxsize=1)
-def _transcriber(model: str, language: str | None) -> "Transcriber":
-    from sentifuse.pipeline.whisper import Transcriber  # here, since it needs torch
+def load_transcriber(model: str, language: str | None, seconds: float) -> "Transcriber":
+    """One for a job of so many seconds. It is kept for the next job, and one in int8 serves a small job too."""
+    from sentifuse.pipeline.transcribing.transcriber import Transcriber  # here, since it needs torch
 
-    return Transcriber(model, language)
+    if (key := (model, language, seconds >= LARGE_JOB_SECONDS or (model, language, True) in _loaded)) not in _loaded:
+        unload_transcriber()
+        _loaded[key] = Transcriber(*key)
+    return _loaded[key]
+
+
+def unload_transcriber() -> None:
+    if _loaded:
+        _loaded.clear()
+        gc.collect()
 
 
 def transcribe_clips(
@@ -27,7 +40,7 @@ def transcribe_clips(
     """Yield a few results at a time, by id: the clip's transcript, or the reason why it has none."""
     if not clips:
         return
-    transcriber, ids = _transcriber(model, language), list(clips)
+    transcriber, ids = load_transcriber(model, language, SECONDS_A_CLIP * len(clips)), list(clips)
     with progress_bar() as progress:
         bar = progress.add_task("transcribing", total=len(ids), count=f"0/{len(ids)} clips")
         for start in range(0, len(ids), CLIPS_AT_ONCE):

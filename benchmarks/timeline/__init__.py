@@ -1,0 +1,1 @@
+"""From recordings to timelines: the cuts, the transcripts, the predictions, the time and the memory."""

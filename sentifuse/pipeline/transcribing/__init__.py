@@ -1,0 +1,1 @@
+"""Turning speech into text with Whisper, and a recording into utterances."""

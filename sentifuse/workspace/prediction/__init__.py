@@ -1,0 +1,1 @@
+"""The parts of `Predictor`: the run, its inputs, their features, and the results with their explanations."""
