@@ -19,6 +19,7 @@ from sentifuse.pipeline.extractors.speech import SpeechSettings
 from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
 from sentifuse.pipeline.lora import Labels, adapt
 from sentifuse.pipeline.settings import EncoderSettings
+from sentifuse.pipeline.transcribing.network import Whisper
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
@@ -72,6 +73,28 @@ def check(folder: Path, _small: bool) -> None:
     for family in ("data2vec-audio", "wav2vec2", "hubert", "wavlm", "whisper"):
         check_values(speech_encoder(folder, family, SMALL), random_clips(4))
     check_values(face_encoder(folder, SMALL), [list(RNG.integers(256, size=(3, 112, 112, 3), dtype=np.uint8))] * 2)
+    check_transcribing(folder / "transcriber")
+
+
+def check_transcribing(folder: Path) -> None:
+    """With random weights the likeliest token may be a near tie, so only the first step is compared."""
+    special = ["<|endoftext|>", "<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+    vocabulary = {token: i for i, token in enumerate([*WORDS, *special])}
+    ends = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), len(WORDS))
+    config = transformers.WhisperConfig(vocab_size=len(vocabulary), init_std=0.1, **ends)
+    model = transformers.WhisperForConditionalGeneration(config)
+    model.generation_config = transformers.GenerationConfig(lang_to_id={"<|en|>": vocabulary["<|en|>"]})
+    model.save_pretrained(folder)
+    tokenizer = transformers.WhisperTokenizer(vocab=vocabulary, merges=[])
+    transformers.WhisperProcessor(transformers.WhisperFeatureExtractor(), tokenizer).save_pretrained(folder)
+    clips = [clip[: 5 * SAMPLE_RATE] for clip in random_clips(3)]
+    with mock.patch.dict(os.environ, {DEVICE_VARIABLE: "cpu"}):
+        on_cpu = Whisper(str(folder), None, try_int8=False)
+    wanted = [on_cpu([clip], [0])[0].attention[0] for clip in clips]
+    decoded = Whisper(str(folder), None, try_int8=False)(clips, [2, 8, 5])
+    error = max(np.abs(one.attention[0, : len(own)] - own).sum() for one, own in zip(decoded, wanted, strict=True))
+    print(f"transcribing: the decoder's attention is {error:.0e} from the CPU's")
+    assert error < 0.1
 
 
 def check_values(settings: EncoderSettings, inputs: list) -> None:

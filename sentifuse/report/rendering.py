@@ -19,4 +19,4 @@ def templates() -> Environment:
 
 def link_to(path: Path, page: Path) -> str:
     """A relative URL, so that the page holds no part of the clip, and still plays when both are moved together."""
-    return quote(os.fsencode(Path(os.path.relpath(path.resolve(), page.resolve().parent)).as_posix()))
+    return quote(os.fsencode(Path(os.path.relpath(path, page.parent)).as_posix()))

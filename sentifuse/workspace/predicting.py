@@ -119,8 +119,6 @@ class Predictor:
 
     def _explanations(self, data: RunData, stores: Stores) -> dict[str, Explanation]:
         baselines, contributions = shapley_values(self._heads, data, np.arange(len(data.ids)))
-        if not np.isfinite(contributions).all():
-            raise SentifuseError("This head gives no number when a stream is masked, so it can't be explained.")
         words = word_effects(self._heads, data, self._features, stores)
         return {
             id_: Explanation(baseline, dict(zip(players_of(data), own, strict=True)), words.get(id_, []))

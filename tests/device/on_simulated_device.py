@@ -190,7 +190,7 @@ def test_whisper_transcribes_as_on_the_cpu(device, monkeypatch):
     monkeypatch.setattr("sentifuse.pipeline.transcribing.network.best_dtype", lambda *_: torch.float32)
     there, here = on_both(monkeypatch, lambda: Transcriber("openai/whisper-tiny", "en"))
     waveform = here.read(Clip(FACE_CLIP))
-    assert there.model.device == DEVICE
+    assert there.whisper.model.device == DEVICE
     assert there([waveform]) == here([waveform]) != [None]
 
 

@@ -17,12 +17,21 @@ from numpy.typing import NDArray
 from torch import nn
 
 from sentifuse.cache.shards import Array
+from sentifuse.errors import SentifuseError
 from sentifuse.fusion.batch import Batch
+from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.training.inputs import LABEL, Positions, RunData, evenly_spaced
 from sentifuse.fusion.training.outputs import calibration_of
 
 CONTEXT = "context"
 ROWS_FOR_THE_MEAN = 300  # which the seeds share between them, since each row takes up to 16 predictions
+
+
+class Unexplainable(SentifuseError):
+    """A head of the user's own may insist on its streams."""
+
+    def __str__(self) -> str:
+        return f"This head can't be explained, since it fails when streams are masked ({self.args[0]})."
 
 
 def players_of(data: RunData) -> list[str]:
@@ -35,19 +44,27 @@ def shapley_values(heads: Sequence[nn.Module], data: RunData, rows: Positions) -
     players = players_of(data)
     coalitions = [{name for bit, name in enumerate(players) if n >> bit & 1} for n in range(2 ** len(players))]
     by_turns = data.run.model.axis == "turns"
-    values = _values(heads, data, rows, lambda batch: [_only(batch, own, by_turns) for own in coalitions])
+    try:
+        values = _values(heads, data, rows, lambda batch: [_only(batch, own, by_turns) for own in coalitions])
+    except Exception as error:
+        if not isinstance(data.run.model, CustomHeadSettings):
+            raise
+        raise Unexplainable(f"{type(error).__name__}: {error}") from error
+    if not np.isfinite(values).all():
+        raise Unexplainable("it gives no number")
     return values[:, 0], np.einsum("pc,ncw->npw", _weights(len(players)), values).astype(np.float32)
 
 
 def mean_contributions(heads: Sequence[nn.Module], data: RunData, rows: Positions) -> dict[str, dict[str, float]]:
-    """For each target and player, the mean size of its contribution. Empty for a run with a single player."""
+    """For each target and player, the mean size of its contribution. Empty if there is no split to show."""
     players, rows = players_of(data), evenly_spaced(rows, ROWS_FOR_THE_MEAN)
     if len(players) < 2:
         return {}
-    parts = [shapley_values([head], data, rows[n :: len(heads)]) for n, head in enumerate(heads[: len(rows)])]
-    baseline, contributions = map(np.concatenate, zip(*parts, strict=True))
-    if not np.isfinite(contributions).all():  # a user's own head may not bear a row with nothing in it
+    try:
+        parts = [shapley_values([head], data, rows[n :: len(heads)]) for n, head in enumerate(heads[: len(rows)])]
+    except Unexplainable:
         return {}
+    baseline, contributions = map(np.concatenate, zip(*parts, strict=True))
     split, values = {}, baseline + contributions.sum(axis=1)
     for target, own in data.objective.parts:
         predicted = contributions[np.arange(len(rows)), :, own.start + values[:, own].argmax(axis=1)]

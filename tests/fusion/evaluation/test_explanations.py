@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from sentifuse.errors import SentifuseError
 from sentifuse.fusion.batch import Output
 from sentifuse.fusion.evaluation.explanations import mean_contributions, players_of, shapley_values
 from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.heads import HEADS
+from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.inputs import RunData
 from sentifuse.fusion.training.linear_path import CALIBRATION, build_head
@@ -77,6 +79,17 @@ def test_they_are_the_mean_gains_over_every_order_of_unmasking(corpus):
     orders = list(itertools.permutations(range(4)))
     gains = [np.mean([value(o[: o.index(n) + 1]) - value(o[: o.index(n)]) for o in orders]) for n in range(4)]
     np.testing.assert_allclose(shapley_values([Interacting()], data, ROWS[2:3])[1][0, :, 0], gains, atol=1e-4)
+
+
+@pytest.mark.parametrize("fault", [lambda mask: 1 / mask.sum(dim=1), lambda mask: mask.nonzero()[0, 0] + mask[:, 0]])
+def test_a_head_of_ones_own_that_cannot_bear_masking_still_trains_and_says_why_it_is_not_explained(corpus, fault):
+    data = RunData(
+        *corpus, RunSettings(model=CustomHeadSettings(code="a.py:A"), streams=STREAMS, targets=("valence",)), CPU
+    )
+    (head := torch.nn.Module()).forward = lambda batch: Output(fault(batch.masks["text"]).float())
+    assert mean_contributions([head], data, ROWS) == {}
+    with pytest.raises(SentifuseError, match="fails when streams are masked"):
+        shapley_values([head], data, ROWS)
 
 
 def test_on_the_demo_each_label_is_put_down_to_the_stream_that_decides_it(tmp_path):
