@@ -87,10 +87,10 @@ class Bench:
         sounds["hum"] = sum(0.1 / n * np.sin(2 * np.pi * 50 * n * time) for n in range(1, 8))
         for path in sorted(self.options.music.iterdir()) if self.options.music else ():
             sounds[path.name] = read_audio([Clip(path)], RATE)
-        speech = read_audio([Clip(self.recordings[0], 0, 6)], RATE)
+        first, second = (np.pad(self._sound(row), RATE // 2) for row in self.true[:2])
         for name, sound in sounds.items():
-            wavfile.write(path := self.folder / "between.wav", RATE, np.hstack([speech, sound, speech], dtype="f"))
-            inner = [{"file": "", "start": 6.5, "end": 5.5 + len(sound) / RATE}]
+            wavfile.write(path := self.folder / "between.wav", RATE, np.hstack([first, sound, second], dtype="f"))
+            inner = [{"file": "", "start": len(first) / RATE, "end": (len(first) + len(sound)) / RATE}]
             found = segment_recording(Clip(path), WHISPER, "en")
             taken = overlaps(inner, [one._asdict() | {"file": ""} for one in found]).sum()
             print(f"{name}: {taken:.1f} of {len(sound) / RATE:.0f} s are taken for speech")
@@ -116,10 +116,12 @@ class Bench:
         done = whole_process(self.folder, "sentifuse", "predict", self.run, path, "--html=hour.html")
         print(f"An hour: {describe(path)[0] / done.seconds:.2f} times real time, {done.total_gigabytes:.2f} GB in all")
 
+    def _sound(self, row: dict) -> np.ndarray:
+        return read_audio([Clip(self.recordings[0].with_name(row["file"]), row["start"], row["end"])], RATE)
+
     def _loud_frames(self, row: dict) -> list[dict]:
         """Those near the clip's loudest, which leaves out its own pauses."""
-        sound = read_audio([Clip(self.recordings[0].with_name(row["file"]), row["start"], row["end"])], RATE)
-        size = round(FRAME_SECONDS * RATE)
+        sound, size = self._sound(row), round(FRAME_SECONDS * RATE)
         power = sound[: len(sound) // size * size].reshape(-1, size).var(axis=1)
         starts = row["start"] + FRAME_SECONDS * np.flatnonzero(power > power.max() * 10 ** (-LOUD_DECIBELS / 10))
         return [row | {"start": start, "end": start + FRAME_SECONDS} for start in starts]

@@ -35,6 +35,7 @@ class Decoded(NamedTuple):
     attention: Array  # (tokens and the end, S): the mean of the heads that follow the speech
     is_cut_off: bool
     confidence: float  # the tokens' mean log-probability
+    no_speech: float  # the probability that Whisper gives to that
 
 
 @dataclass
@@ -86,11 +87,14 @@ class Whisper:
     def __call__(self, waveforms: Sequence[Array], most_tokens: Sequence[int]) -> list[Decoded]:
         """Decode each waveform of up to 30 s, until its text ends or has its `most_tokens`."""
         memory, rows = self._encode(waveforms), list(range(len(waveforms)))
-        last = torch.zeros(len(rows), dtype=torch.long, device=self.device)
-        for token, following in zip(self._prompt, self._prompt[1:], strict=False):
-            state, _ = self._step(last if token == DETECT else torch.full_like(last, token), memory)
-            if following == DETECT:
-                last = self._languages[self.model.proj_out(state)[:, self._languages].argmax(dim=1)]
+        last = torch.full((len(rows),), self._prompt[0], device=self.device)
+        first = self.model.proj_out(self._step(last, memory)[0]).softmax(dim=1)
+        no_speech = first[:, self._prompt[-1] - 1].tolist()  # its token comes just before <|notimestamps|>
+        for token in self._prompt[1:-1]:
+            if token == DETECT:
+                self._step(self._languages[first[:, self._languages].argmax(dim=1)], memory)
+            else:
+                self._step(torch.full_like(last, token), memory)
         last = torch.full_like(last, self._prompt[-1])
         tokens: list[list[int]] = [[] for _ in rows]
         attention: list[list[Array]] = [[] for _ in rows]
@@ -108,8 +112,8 @@ class Whisper:
                 last = last[kept]
             rows = [rows[n] for n in going]
         return [
-            Decoded(own[:-1], np.stack(weights), own[-1] != self._end, total / len(own))
-            for own, weights, total in zip(tokens, attention, log_probabilities, strict=True)
+            Decoded(own[:-1], np.stack(weights), own[-1] != self._end, total / len(own), silent)
+            for own, weights, total, silent in zip(tokens, attention, log_probabilities, no_speech, strict=True)
         ]
 
     def _encode(self, waveforms: Sequence[Array]) -> _Memory:

@@ -18,7 +18,7 @@ from sentifuse.pipeline.transcribing.word_times import Word, timed_words
 WINDOW = 30 * RATE  # what Whisper was trained on
 # It hears as well in a shorter window, if that is not too short and ends in some silence.
 SHORTEST_WINDOW, SILENCE = 12 * RATE, 5 * RATE // 2
-LEAST_CONFIDENCE = -1  # a mean log-probability, as in Whisper's own code
+LEAST_CONFIDENCE, MOST_NO_SPEECH = -1, 0.6  # as in Whisper's own code
 SECONDS_PER_BATCH = {"cpu": 130, "gpu": 1920}
 # Telugu takes some 50 tokens a second, and English 4. The limit ends a loop of repeated words early.
 TOKENS_A_SECOND, MOST_TOKENS = 100, 440
@@ -55,9 +55,9 @@ class Transcriber:
         decoded |= self._decode(waveforms, {n: WINDOW for n in doubted if is_speech and sizes[n] < WINDOW})
         whole: list[list[Word] | None] = []
         for number, waveform in enumerate(waveforms):
-            if number in doubted and not is_speech:
+            if (one := decoded.get(number)) and not is_speech and (number in doubted or one.no_speech > MOST_NO_SPEECH):
                 whole.append([])
-            elif (one := decoded.get(number)) and not one.is_cut_off:
+            elif one and not one.is_cut_off:
                 whole.append(
                     timed_words(one.tokens, one.attention, len(waveform) / RATE, self.whisper.tokenizer.decode)
                 )
