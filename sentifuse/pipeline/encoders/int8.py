@@ -24,7 +24,7 @@ ZERO_POINT, LEVELS = 128, 127  # oneDNN is fast only on unsigned inputs
 LEAST_MEAN_COSINE = 0.997
 
 
-def convert(model: nn.Module, encode: Callable[[], Sequence[Views]]) -> bool:
+def convert(model: nn.Module, encode: Callable[[], Sequence[Views]], least_cosine: float = LEAST_MEAN_COSINE) -> bool:
     """Switch an fp32 model's linear layers to int8, unless that changes what `encode` gives. Return whether it did.
 
     `encode` runs the model on fixed inputs, which calibrate the layers too.
@@ -39,7 +39,7 @@ def convert(model: nn.Module, encode: Callable[[], Sequence[Views]]) -> bool:
     for layer in used:
         layer.forward = Int8Linear(layer, torch.cat(inputs.pop(layer)))  # type: ignore[method-assign, assignment]
     rounded = encode()
-    agrees = all(centred_cosines(exact, rounded, view).mean() >= LEAST_MEAN_COSINE for view in exact[0])
+    agrees = all(centred_cosines(exact, rounded, view).mean() >= least_cosine for view in exact[0])
     for layer in used:
         if agrees:
             layer.weight.data = torch.empty(0)

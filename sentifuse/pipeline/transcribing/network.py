@@ -27,7 +27,8 @@ from sentifuse.pipeline.encoders.encoder import best_dtype, load_pretrained
 from sentifuse.pipeline.extractors.speech import SpeechSettings
 
 DETECT = -1  # in a prompt, in place of a language's token
-TRIAL_TOKENS = 12  # of each text that int8 is calibrated on
+TRIAL_TOKENS = 8  # of each text that int8 is calibrated on
+LEAST_COSINE = 0.98  # of its logits there. Babble leaves them vague, and only the likeliest token counts
 
 
 class Decoded(NamedTuple):
@@ -164,7 +165,7 @@ class Whisper:
         text = self.tokenizer(" ".join(calibration.TEXTS[::-1]), add_special_tokens=False).input_ids
         start = [self._prompt[0] + 1 if token == DETECT else token for token in self._prompt]  # which is English
         tokens = [[*start, *part[:TRIAL_TOKENS]] for part in np.array_split(text, len(sounds))]
-        return int8.convert(self.model, partial(self._logits, sounds, torch.tensor(tokens)))
+        return int8.convert(self.model, partial(self._logits, sounds, torch.tensor(tokens)), LEAST_COSINE)
 
     @torch.inference_mode()
     def _logits(self, waveforms: Sequence[Array], tokens: Tensor) -> list[Views]:

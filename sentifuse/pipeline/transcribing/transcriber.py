@@ -1,9 +1,11 @@
 """Transcripts from Whisper, with each word's times."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import torch
 
 from sentifuse.cache.shards import Array
 from sentifuse.device import BatchSize
@@ -82,8 +84,20 @@ class Transcriber:
             most = [min(MOST_TOKENS, 24 + TOKENS_A_SECOND * len(waveforms[n]) // RATE) for n in numbers]
             return self.whisper([np.pad(waveforms[n], (0, sizes[n] - len(waveforms[n]))) for n in numbers], most)
 
-        [decoded] = self.seconds.run(partial(map_by_length, decode, [list(sizes)], lambda n: sizes[n] // RATE))
-        return dict(zip(sizes, decoded, strict=True))
+        def in_batches(numbers: list[int]) -> dict[int, Decoded]:
+            [decoded] = self.seconds.run(partial(map_by_length, decode, [numbers], lambda n: sizes[n] // RATE))
+            return dict(zip(numbers, decoded, strict=True))
+
+        # A decoder's steps are too small to share among cores, so on a CPU two batches run side by side.
+        order, threads = sorted(sizes, key=sizes.__getitem__), torch.get_num_threads()
+        if self.whisper.device.type != "cpu" or min(threads, len(order)) < 2:
+            return in_batches(order)
+        try:
+            with ThreadPoolExecutor(2, initializer=torch.set_num_threads, initargs=(threads // 2,)) as pool:
+                first, second = pool.map(in_batches, (order[::2], order[1::2]))
+        finally:
+            torch.set_num_threads(threads)
+        return first | second
 
 
 def text_of(words: Sequence[Word]) -> str:

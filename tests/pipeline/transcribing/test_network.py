@@ -27,8 +27,7 @@ def test_it_decodes_as_transformers_does_whatever_else_is_in_the_batch(monkeypat
 
 
 @pytest.mark.skipif(not computes_in_int8("cpu"), reason="this CPU has no fast int8")
-def test_in_int8_it_hears_the_same_words(monkeypatch):
-    monkeypatch.setattr("sentifuse.pipeline.encoders.int8.LEAST_MEAN_COSINE", 0.98)  # so that this small model passes
+def test_in_int8_it_hears_the_same_words():
     whisper = network.Whisper(TINY_WHISPER, "en", try_int8=True)
     assert whisper.model.proj_out.weight.numel() == 0
     for text, decoded in zip(TEXTS, whisper([filled(sound, 12) for sound in SOUNDS], [30, 30]), strict=True):
