@@ -22,7 +22,8 @@ WINDOW_SECONDS = 20  # of one speaker's stretches that Whisper hears together, s
 SURELY_SPEECH_SECONDS = 5  # from which a stretch that the detector is sure of is kept even with no words
 GAP = RATE // 4  # of silence between them
 SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bMrs)(?<!\bDr)(?<!\bSt)(?<!\b[A-Z])(?<!\.)[.!?。！？؟।][\"'”’)]*$")
-SHORTEST_SECONDS, LONGEST_SECONDS = 1, 12  # of what a cut leaves, and of what stays whole though it is one sentence
+SHORTEST_WORD_SECONDS = 0.25  # a sentence's first word may come before a pause, and is then cut off to join the rest
+SHORTEST_SECONDS, LONGEST_SECONDS = 1, 12  # of the parts of a sentence
 HESITATION_SECONDS = 1.5  # the longest pause within an utterance
 # Whisper's times are rough. So a cut is made at the quietest moment near its gap, and only if that is quiet.
 NEAR_SECONDS, DIP_SAMPLES, DIP_DECIBELS = 0.15, RATE // 16, 12
@@ -132,9 +133,10 @@ def _segments(stretch: Stretch, sound: Array, words: Sequence[Word]) -> list[Seg
             gaps[number] = (middle / RATE, power)
 
     def cut(first: int, last: int, start: float, end: float) -> list[Segment]:
-        inner = [n for n in gaps if first < n < last and start + SHORTEST_SECONDS < gaps[n][0] < end - SHORTEST_SECONDS]
-        choices = [n for n in inner if SENTENCE_END.search(words[n - 1].text)]
+        margins = {n: min(time - start, end - time) for n, (time, _) in gaps.items() if first < n < last}
+        choices = [n for n in margins if margins[n] > SHORTEST_WORD_SECONDS and SENTENCE_END.search(words[n - 1].text)]
         if not choices and end - start > LONGEST_SECONDS:
+            inner = [n for n in margins if margins[n] > SHORTEST_SECONDS]
             choices = [n for n in inner if not words[n - 1].text[-1].isalnum()] or inner
         if not choices:
             times = (round(float(min(stretch.start + time, stretch.end)), 3) for time in (start, end))

@@ -38,6 +38,14 @@ def test_a_sentence_stays_whole_across_hesitations_unless_it_grows_too_long():
     assert found == [(0, 7, 1, "Well, I... asked Dr. No."), said[4], said[5], (12, 20, 2, "a b"), said[8]]
 
 
+def test_a_word_between_a_sentences_end_and_a_pause_goes_with_the_next_sentence():
+    sound = np.concatenate([tone(2), 0 * tone(0.1), tone(0.4)])
+    words = [transcriber.Word(" Good.", 0, 2, 1), transcriber.Word(" And", 2.1, 2.5, 2.2)]
+    first = segments._segments(segments.Stretch(0, 2.5, 0, True), sound, words)
+    found = segments.as_utterances([*first, segments.Segment(3, 4, 0, "then bad.")])
+    assert [one.text for one in found] == ["Good.", "And then bad."] and 2 < found[1].start < 2.1
+
+
 def test_music_that_fools_the_voice_detector_gets_no_row(tmp_path):
     notes = [(tone(0.4, hertz) + tone(0.4, 1.5 * hertz)) * np.hanning(6400) for hertz in (262, 330, 392) * 3]
     music = np.concatenate([np.random.default_rng(0).normal(0, 0.03, 48_000), *notes], dtype=np.float32)
