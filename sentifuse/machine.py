@@ -47,6 +47,12 @@ def has_gpu_driver() -> bool:
     return any(map(Path.exists, GPU_DRIVERS))
 
 
+def return_freed_memory() -> None:
+    """glibc keeps what was freed between blocks that are still in use, and over a long job that adds up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def tune_process() -> None:
     """Tune the garbage collector, malloc and oneDNN. Call it before importing torch, and only in our own process."""
     # The libraries make a million lasting objects. Searching them for garbage takes a third of start-up and exit.

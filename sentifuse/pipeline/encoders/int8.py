@@ -45,6 +45,8 @@ def convert(model: nn.Module, encode: Callable[[], Sequence[Views]], least_cosin
             layer.weight.data = torch.empty(0)
         else:
             del layer.forward
+    for weights in model.parameters() if agrees else ():  # these few would keep the whole checkpoint's file in memory
+        weights.data = weights.data.clone()
     return agrees
 
 

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from sentifuse.machine import return_freed_memory
 from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.settings import Unreadable
 from sentifuse.progress import progress_bar
@@ -32,6 +33,7 @@ def unload_transcriber() -> None:
     if _loaded:
         _loaded.clear()
         gc.collect()
+        return_freed_memory()
 
 
 def transcribe_clips(

@@ -119,12 +119,13 @@ class Whisper:
 
     def _encode(self, waveforms: Sequence[Array]) -> _Memory:
         states = [self._sound_states(waveform) for waveform in waveforms]
-        joined, lengths = torch.cat(states), [len(state) for state in states]
+        padding = pad_sequence([x.new_zeros(len(x)) for x in states], batch_first=True, padding_value=-torch.inf)
         sound = []
         for own in (layer.encoder_attn for layer in self.decoder.layers):
-            pair = (pad_sequence(part(joined).split(lengths), batch_first=True) for part in (own.k_proj, own.v_proj))
-            sound.append(torch.stack([_by_head(own, x) for x in pair]))
-        padding = pad_sequence([joined.new_zeros(n) for n in lengths], batch_first=True, padding_value=-torch.inf)
+            sound.append(padding.new_zeros(2, len(states), own.num_heads, padding.shape[1], own.head_dim))
+            for row, x in enumerate(states):
+                for kind, part in enumerate((own.k_proj, own.v_proj)):
+                    sound[-1][kind, row : row + 1, :, : len(x)] = _by_head(own, part(x[None]))
         return _Memory(sound, padding[:, None, None], [layer[..., :0, :].clone() for layer in sound])
 
     def _sound_states(self, waveform: Array) -> Tensor:

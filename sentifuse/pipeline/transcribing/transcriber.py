@@ -1,5 +1,6 @@
 """Transcripts from Whisper, with each word's times."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,6 +10,7 @@ import torch
 
 from sentifuse.cache.shards import Array
 from sentifuse.device import BatchSize
+from sentifuse.machine import return_freed_memory
 from sentifuse.manifests.media import Clip
 from sentifuse.numerics.batching import map_by_length
 from sentifuse.pipeline.media.decoding import read_audio
@@ -19,9 +21,9 @@ from sentifuse.pipeline.transcribing.word_times import Word, timed_words
 
 WINDOW = 30 * RATE  # what Whisper was trained on
 # It hears as well in a shorter window, if that is not too short and ends in some silence.
-SHORTEST_WINDOW, SILENCE = 12 * RATE, 5 * RATE // 2
+SHORTEST_WINDOW, SILENCE = 12 * RATE, 2 * RATE
 LEAST_CONFIDENCE, MOST_NO_SPEECH = -1, 0.6  # as in Whisper's own code
-SECONDS_PER_BATCH = {"cpu": 130, "gpu": 1920}
+SECONDS_PER_BATCH = {"cpu": 120, "gpu": 1920}
 # Telugu takes some 50 tokens a second, and English 4. The limit ends a loop of repeated words early.
 TOKENS_A_SECOND, MOST_TOKENS = 100, 440
 SHORTEST_SECONDS = 4  # of a clip that is halved. In less, only such a loop reaches the limit
@@ -51,7 +53,9 @@ class Transcriber:
         Where it has no confidence, it listens again in the whole window if this `is_speech`, and else gives no words.
         A clip is halved at a pause until each part fits Whisper's limits of 30 s and 448 tokens.
         """
-        sizes = {n: min(WINDOW, max(SHORTEST_WINDOW, len(x) + SILENCE)) for n, x in enumerate(waveforms)}
+        # In whole seconds, since a kernel is compiled and kept for each length.
+        seconds = (math.ceil((len(waveform) + SILENCE) / RATE) for waveform in waveforms)
+        sizes = {n: min(WINDOW, max(SHORTEST_WINDOW, RATE * own)) for n, own in enumerate(seconds)}
         decoded = self._decode(waveforms, {n: size for n, size in sizes.items() if len(waveforms[n]) <= WINDOW})
         doubted = [n for n, one in decoded.items() if one.is_cut_off or one.confidence < LEAST_CONFIDENCE]
         decoded |= self._decode(waveforms, {n: WINDOW for n in doubted if is_speech and sizes[n] < WINDOW})
@@ -86,6 +90,7 @@ class Transcriber:
 
         def in_batches(numbers: list[int]) -> dict[int, Decoded]:
             [decoded] = self.seconds.run(partial(map_by_length, decode, [numbers], lambda n: sizes[n] // RATE))
+            return_freed_memory()
             return dict(zip(numbers, decoded, strict=True))
 
         # A decoder's steps are too small to share among cores, so on a CPU two batches run side by side.
