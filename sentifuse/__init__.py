@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     from sentifuse.fusion.batch import Output as Output
     from sentifuse.fusion.batch import context_and_main as context_and_main
     from sentifuse.fusion.dataset import UtteranceDataset as UtteranceDataset
+    from sentifuse.fusion.head import Head as Head
     from sentifuse.manifests.labels import read_labels as read_labels
     from sentifuse.numerics.masking import masked_mean as masked_mean
     from sentifuse.pipeline.settings import Unreadable as Unreadable
     from sentifuse.workspace.predicting import Predictor as Predictor
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 _MODULES = {
     "Batch": "fusion.batch",
+    "Head": "fusion.head",
     "Output": "fusion.batch",
     "Predictor": "workspace.predicting",
     "SentifuseError": "errors",

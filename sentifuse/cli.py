@@ -23,7 +23,7 @@ app.add_typer(stage, name="stage")
 
 Dataset = StrEnum("Dataset", list(BENCHMARKS))  # type: ignore[misc]
 Preset = StrEnum("Preset", ["light", "paper", "best"])
-Study = StrEnum("Study", ["cagmamba", "mcaf", "robustness", "baselines"])
+Study = StrEnum("Study", ["cagmamba", "mcaf", "robustness", "missing", "baselines"])
 Stores = Annotated[Path | None, typer.Argument(help="A store, or a folder of them. By default, the workspace's.")]
 Protocol = StrEnum("Protocol", ["mosi", "sims", "plain"])
 Split = StrEnum("Split", ["test", "cv", "valid"])

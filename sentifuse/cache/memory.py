@@ -1,12 +1,31 @@
 """Rows in memory that read like a `Store`, for features that are used once and not kept."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from sentifuse.cache.index import Index
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Array, Views
-from sentifuse.cache.store import Store
+
+
+class AnyRows(Protocol):
+    recipe: Recipe
+    width: int
+
+    def __getitem__(self, id_: str, /) -> Array: ...
+    def __contains__(self, id_: object, /) -> bool: ...
+    def __iter__(self) -> Iterator[str]: ...
+    def __len__(self) -> int: ...
+    def length(self, id_: str) -> int: ...
+
+
+class AnyStore(Protocol):
+    """What training and predicting need of a `Store`."""
+
+    @property
+    def index(self) -> Index: ...
+    def rows(self, view: str, joined: int = 0) -> AnyRows: ...
 
 
 class MemoryRows(dict[str, Array]):
@@ -29,6 +48,3 @@ class MemoryStore:
     def rows(self, view: str, joined: int = 0) -> MemoryRows:
         keys = self.index.joined[joined] if joined else self.index.rows
         return MemoryRows(self.index.recipe, {id_: self.values[key][view] for id_, key in keys.items()})
-
-
-AnyStore = Store | MemoryStore

@@ -31,6 +31,8 @@ class Batch:
     stream_targets: dict[str, Tensor] = field(default_factory=dict)  # in training, for streams with labels of their own
     same_speaker: Tensor | None = None  # (B, T), with `speakers: apart`: whether the main turn's speaker said that turn
     has_context: bool = True  # False if the run has no window, so that all steps but the last are masked
+    rows: Tensor | None = None  # (B,), in training: each utterance's number among the training rows
+    phase: str = ""  # in training: one of the head's `phases`, or none in the main pass
 
     def error(self, prediction: Tensor, stream: str = "") -> Tensor:
         """The run's loss for each row, (B,). With `stream`, it is against that stream's own label, if any."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from sentifuse.errors import require
 from sentifuse.fusion.heads.settings import HeadSettings
 
-TRAINER_VERSION = 5  # raise it, or a head's version, when the same settings give other numbers or other files
+TRAINER_VERSION = 6  # raise it, or a head's version, when the same settings give other numbers or other files
 MOST_TURNS, WHOLE_DIALOGUE = 100, 10**9  # of a window
 
 StreamName = Literal["text", "audio", "face"]
@@ -34,9 +34,11 @@ class Perturbation:
 
     drop: tuple[StreamName, ...] = ()
     noise: dict[StreamName, float] = field(default_factory=dict)  # Gaussian, in the features' own standard deviations
+    erase: dict[StreamName, float] = field(default_factory=dict)  # the chance that a token or frame is lost
 
     def __post_init__(self) -> None:
         require(all(0 <= level < float("inf") for level in self.noise.values()), "noise must be 0 or more")
+        require(all(0 < rate <= 1 for rate in self.erase.values()), "erase must be above 0 and at most 1")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,6 +31,7 @@ from sentifuse.targets.objective import Objective
 
 CHECKPOINT_SECONDS = 30
 WARM_UP = 0.1  # of the steps; then the learning rate falls to 0
+POOLINGS = ("mask", "first", "last", "mean")
 MOST_KEPT_BYTES = 2 * 2**30  # of the frozen layers' outputs
 # Of the head, for each number that it is fitted on. So heavy that the head underfits, and the encoder has to learn.
 PENALTY = 1 / 60
@@ -87,7 +88,7 @@ class LoraTrainer:
 
     def __init__(self, settings: TextSettings, texts: Sequence[str], labels: Labels) -> None:
         assert settings.adapt is not None
-        self.settings, self.text = settings.adapt, TextExtractor(replace(settings, keep_layers=()))
+        self.settings, self.text = settings.adapt, TextExtractor(replace(settings, keep_layers=(), erase=0, copy_of=""))
         encoder = self.text.encoder
         if encoder.stack is None:
             raise SentifuseError(f"{settings.model} has no plain list of layers to tune. Take `adapt` out.")
@@ -120,7 +121,7 @@ class LoraTrainer:
         with self.frozen.skipped(rows):
             states = self.text.states(windows)
         own = {pooling if pooling in ONE_TOKEN else "mean" for pooling in self.text.settings.pooling}
-        return torch.cat([self.text.vectors(states, windows, p) for p in ("mask", "first", "mean") if p in own], dim=1)
+        return torch.cat([self.text.vectors(states, windows, p) for p in POOLINGS if p in own], dim=1)
 
     def batches(self) -> list[list[int]]:
         """The batches of every epoch. They follow from the seed, so a resumed run gets the same ones."""

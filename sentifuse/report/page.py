@@ -15,7 +15,7 @@ from sentifuse.report.rendering import templates
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import AblationResults
 from sentifuse.report.sections import Section
-from sentifuse.report.titles import CONSTANT
+from sentifuse.report.titles import CONSTANT, ONE_STEP
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Report:
     def render(self) -> str:
         pages = templates()
         pages.globals.update(plots=plots, scores=scores, tables=tables, CONSTANT=CONSTANT, MOST_TURNS=MOST_TURNS)
+        pages.globals["ONE_STEP"] = ONE_STEP
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text, not matplotlib
             return pages.get_template("index.html").render(report=self, version=sentifuse.__version__)

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from sentifuse.cache.shards import Array
 from sentifuse.fusion.evaluation.predictions import scored_rows
 from sentifuse.report.results import RunResults
-from sentifuse.report.scores import TITLES
+from sentifuse.report.scores import TITLES, UNITLESS, ScoreTable, format_number
 from sentifuse.targets.base import Target
 from sentifuse.targets.objective import VALID_ERROR, history_column
 
@@ -105,6 +105,22 @@ def tsne_figure(maps: Mapping[str, list[list[float]]]) -> str:
         dots = panel.scatter(x, y, c=labels, cmap="coolwarm_r", s=9, linewidths=0, rasterized=True)
         panel.set(title=title, xticks=[], yticks=[])
     figure.colorbar(dots, ax=panels, label="label", aspect=30)
+    return _data_url(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def curves_figure(table: ScoreTable, curves: Mapping[str, Mapping[float, str]]) -> str:
+    """The main score against the rate of erasing, with the spread over seeds. The legend has each curve's mean."""
+    figure, [panel] = _panels(1)
+    figure.set_figwidth(2.5 * PANEL[0])
+    for streams, titles in curves.items():
+        rates = sorted(titles)
+        scores = np.array([table.row(titles[rate]).scores[table.main] for rate in rates], float)
+        means, spreads = scores.T * (1 if table.main in UNITLESS else 100)
+        panel.plot(rates, means, ".-", label=f"{streams}: {format_number(table.main, scores[:, 0].mean())}")
+        panel.fill_between(rates, means - spreads, means + spreads, alpha=0.2)
+    panel.set(xlabel="share of tokens or frames that is erased", ylabel=TITLES[table.main])
+    figure.legend(loc="outside right upper", frameon=False, title="Erased, and the mean")
     return _data_url(figure)
 
 

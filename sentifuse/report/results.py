@@ -17,6 +17,7 @@ class RunResults:
     parameters: dict[str, int]  # `fusion`, and `all` with the input and output layers
     flops: float  # of one prediction
     microseconds: float
+    has_one_step: bool  # the head reads the steps within an utterance, but no utterance has more than one
     predictions: list[Prediction]
     history: list[list[dict[str, float]]]  # for each seed and epoch: the training losses and the validation scores
     insights: dict[str, Array]

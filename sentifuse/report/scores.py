@@ -199,3 +199,4 @@ class AblationResults:
     about: str
     tables: list[ScoreTable]  # one for each target
     tsne: dict[str, list[list[float]]]
+    curves: dict[str, dict[float, str]]  # for each set of erased streams, the rows' titles by rate

@@ -131,8 +131,8 @@ class Target(ABC):
     def tuning_head(self, column: "Tensor") -> tuple[float, float, "Tensor"]:
         """For one column of those: the gain and bias that turn a linear fit into an output, and the values to fit."""
 
-    def polarity(self, targets: "Tensor") -> "Tensor | None":
-        """Each row's sign, for a target that has one."""
+    def as_score(self, targets: "Tensor") -> "Tensor | None":
+        """Each row's signed distance from neutral, for a target that has one."""
         return None
 
     # Predicting

@@ -42,10 +42,10 @@ class Objective:
         first, *others = (target.error(outputs[:, own], targets[:, own], self.loss) for target, own in self.parts)
         return sum(others, first)
 
-    def polarity(self, targets: "Tensor") -> "Tensor | None":
-        """Each row's sign on the first target that has one, or NaN where that is unknown."""
-        signs = (target.polarity(targets.reshape(len(targets), -1)[:, own]) for target, own in self.parts)
-        return next((sign for sign in signs if sign is not None), None)
+    def first_score(self, targets: "Tensor") -> "Tensor | None":
+        """Each row's value of the first target that is a score, with 0 as neutral and NaN as unknown."""
+        scores = (target.as_score(targets.reshape(len(targets), -1)[:, own]) for target, own in self.parts)
+        return next((score for score in scores if score is not None), None)
 
 
 def history_column(targets: Sequence[Target], target: Target) -> str:

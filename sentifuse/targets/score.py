@@ -155,8 +155,8 @@ class Score(Target):
     def tuning_head(self, column: "Tensor") -> tuple[float, float, "Tensor"]:
         return 1.0, 0.0, column
 
-    def polarity(self, targets: "Tensor") -> "Tensor":
-        return targets[:, 0].sign().masked_fill(targets[:, 0].isnan(), math.nan)
+    def as_score(self, targets: "Tensor") -> "Tensor":
+        return targets[:, 0]
 
     def decode(self, outputs: Matrix, calibration: Matrix) -> tuple[list[Any], Matrix]:
         return outputs[:, 0].tolist(), outputs[:, :0]

@@ -31,7 +31,7 @@ from sentifuse.pipeline.lora import Labels, adapt
 from sentifuse.pipeline.transcribing.transcriber import Transcriber
 from sentifuse.workspace.predicting import Predictor
 from tests.device.simulated import CPU, DEVICE, Simulation
-from tests.fusion.corpus import EVERY_KIND, WIDTHS, make_store
+from tests.fusion.corpus import EVERY_KIND, WIDTHS, make_store, ready_to_train
 from tests.media import FACE_CLIP, face_image, save_tiny_speech, tone
 
 
@@ -90,7 +90,8 @@ def test_a_head_trains_without_waiting_for_the_host_and_predicts_as_on_the_cpu(d
     data, waits = RunData(*corpus, run := run_of(head, **changes), default_device()), []
     trained = fit(data, run, 0, lambda *_: waits.append(len(device.waits))).head
     assert all(weights.device == DEVICE for weights in trained.parameters())
-    assert run.model.closed_form or (len(waits[:-1]), len(set(waits[:-1]))) == (3, 1)  # the last call ends the seed
+    passes = np.reshape(waits[:-1], (-1, 3))  # the last call ends the seed
+    assert run.model.closed_form or (len(passes) and not np.ptp(passes, axis=1).any())
 
     noise, rows = Perturbation(noise={"audio": 0.5}, drop=("face",)), data.splits["test"]
     there = predict_outputs(trained, data.perturbed(noise, 0), rows)
@@ -104,8 +105,9 @@ def test_a_head_trains_without_waiting_for_the_host_and_predicts_as_on_the_cpu(d
 )
 def test_a_step_copies_nothing_from_the_host_as_a_cuda_graph_demands(device, corpus, head, changes):
     data = RunData(*corpus, run := run_of(head, loss="ccc", linear_path=0.3, **changes), DEVICE)
-    network = build_head(run, data.widths, data.objective).to(DEVICE)
+    network = ready_to_train(build_head(run, data.widths, data.objective).to(DEVICE), 24)
     batch = replace(data.batch(data.splits["train"], epoch=0), epoch=torch.zeros((), device=DEVICE))
+    batch = replace(batch, rows=torch.arange(24).to(DEVICE))
     assert device.uploads
     device.uploads.clear()
     training_losses(network, run, batch)[TOTAL].backward()

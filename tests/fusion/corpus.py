@@ -8,6 +8,7 @@ from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import write_shard
 from sentifuse.cache.store import Store
 from sentifuse.fusion.batch import Batch
+from sentifuse.fusion.head import heads_in
 from sentifuse.targets.classes import Classes
 from sentifuse.targets.flags import Flags
 from sentifuse.targets.score import Score
@@ -30,9 +31,15 @@ def make_store(folder, rows, view="mean", joined=None, settings=None):
     return Store.publish(folder, Index(recipe, [view], keys[0], {2: keys[1]} if joined else {}, {}), [shard])
 
 
+def ready_to_train(network, rows):
+    for head in heads_in(network):
+        head.start_training(rows)
+    return network.train()
+
+
 def random_batch(widths, rows, steps, seed=0, present=0.7, training=False):
     generator = torch.Generator().manual_seed(seed)
     masks = {name: torch.rand(rows, steps, generator=generator) < present for name in widths}
     streams = {n: torch.randn(rows, steps, w, generator=generator) * masks[n][..., None] for n, w in widths.items()}
     targets = torch.randn(rows, generator=generator) if training else None
-    return Batch(streams, masks, [str(row) for row in range(rows)], targets)
+    return Batch(streams, masks, [str(row) for row in range(rows)], targets, rows=torch.arange(rows))

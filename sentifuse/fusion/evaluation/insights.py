@@ -50,7 +50,7 @@ def gather_insights(heads: Sequence[nn.Module], data: RunData, split: str) -> In
         correlations = _probe(heads[seed], data, rows, split, vectors) if vectors else {}
         return {name: values.cpu().numpy() for name, values in insights.items()}, correlations
 
-    insights, probes = zip(*for_each_seed(of_seed, data.run, data.device), strict=True)
+    insights, probes = zip(*for_each_seed(of_seed, replace(data.run, seeds=len(heads)), data.device), strict=True)
     arrays = {n: own if n == "fused" else np.stack([seed[n] for seed in insights]) for n, own in insights[0].items()}
     arrays["labels"] = np.nan_to_num(first.colours(labels))
     axes = {name: [*AXES.get(name, ("seed", "row")), *[""] * x.ndim][: x.ndim] for name, x in arrays.items()}

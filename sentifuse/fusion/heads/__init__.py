@@ -19,4 +19,8 @@ HEADS = Registry[HeadSettings](
     lmf="baselines.settings:LMFSettings",
     mult="baselines.settings:MulTSettings",
     mmml="baselines.settings:MMMLSettings",
+    misa="baselines.settings:MISASettings",
+    self_mm="baselines.settings:SelfMMSettings",
+    mmim="baselines.settings:MMIMSettings",
+    almt="baselines.settings:ALMTSettings",
 )

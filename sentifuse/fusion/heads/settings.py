@@ -13,7 +13,9 @@ from sentifuse.plugins import Plugin
 if TYPE_CHECKING:
     from torch import nn
 
-Axis = Literal["turns", "steps"]  # what a head's time axis holds: a vector for each turn, or steps within the utterance
+# What a head's time axis holds: a vector for each turn, or the steps within the utterance. Those are resampled so that
+# all streams have as many, or else `unaligned`.
+Axis = Literal["turns", "steps", "unaligned"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Replaying a training step as a CUDA graph. A head's kernels are so small that launching them is most of the time."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import torch
@@ -28,7 +28,7 @@ def padded_length(steps: int) -> int:
 
 
 def tensors_of(batch: Batch) -> list[Tensor]:
-    optional = [x for x in (batch.targets, batch.same_speaker) if x is not None]
+    optional = [x for x in (batch.targets, batch.same_speaker, batch.rows) if x is not None]
     return [*batch.streams.values(), *batch.masks.values(), *batch.stream_targets.values(), *optional]
 
 
@@ -36,19 +36,19 @@ class CudaGraphStep:
     """Runs a training step by replaying a CUDA graph of it. Call it on one stream, which is not the default one.
 
     The step may only change tensors that outlive it, and its result is valid until the next call. The first batch of
-    each shape runs normally, which warms its kernels up. The second is captured.
+    each phase and shape runs normally, which warms its kernels up. The second is captured.
     """
 
     def __init__(self, step: Callable[[Batch], Losses]) -> None:
         self.step = step
         self._memory = torch.cuda.graph_pool_handle()
         self._epoch = torch.zeros((), device="cuda")  # a number would be recorded as a constant
-        self._seen: set[tuple[torch.Size, ...]] = set()
-        self._captured: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Batch, Losses]] = {}
+        self._seen: set[Hashable] = set()
+        self._captured: dict[Hashable, tuple[torch.cuda.CUDAGraph, Batch, Losses]] = {}
 
     def __call__(self, batch: Batch) -> Losses:
         self._epoch.fill_(batch.epoch)
-        batch, shapes = replace(batch, epoch=self._epoch), tuple(x.shape for x in tensors_of(batch))
+        batch, shapes = replace(batch, epoch=self._epoch), (batch.phase, *(x.shape for x in tensors_of(batch)))
         if shapes not in self._seen:
             self._seen.add(shapes)
             return self.step(batch)

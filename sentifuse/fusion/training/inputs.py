@@ -49,7 +49,7 @@ def choose_views(names: Sequence[str], stores: Mapping[str, AnyStore], axis: str
     for name in names:
         feature, view = FeatureView.parse(name)
         stored = [view for view in stores[feature].index.views if AT_LAYER not in view]  # one layer has to be named
-        suitable = [v for v in stored if (v == SEQUENCE) == (axis == "steps")]
+        suitable = [v for v in stored if (v == SEQUENCE) == (axis != "turns")]
         sources += [FeatureView(feature, v) for v in ([view] if view else suitable or stored)]
     return sources
 
@@ -86,7 +86,7 @@ class RunData:
         halves = 2 if run.speakers == "apart" else 1
         self.widths: dict[str, int] = {name: halves * width for name, width in self._stream_widths.items()}
         self._same_speaker: Tensor | None = None
-        on_cpu = PREDICTION_BATCH // 4 if run.model.axis == "steps" else PREDICTION_BATCH  # where padding costs time
+        on_cpu = PREDICTION_BATCH // 4 if run.model.axis != "turns" else PREDICTION_BATCH  # where padding costs time
         self._prediction_batch = BatchSize(device, cpu=on_cpu, gpu=8 * PREDICTION_BATCH)
         self._perturbation, self._noise = Perturbation(), torch.Generator()
         self._resident: dict[StreamName, tuple[Tensor, Tensor, Tensor]] = {}
@@ -110,15 +110,16 @@ class RunData:
 
     def batch(self, rows: Positions, epoch: float | None = None) -> Batch:
         """A batch of these utterances. Passing `epoch` marks it as a training batch, which includes the targets."""
-        on_device, length = torch.from_numpy(rows).to(self.device, non_blocking=True), int(self.lengths[rows].max())
-        if is_replayed(self.run, self.device):
-            length = min(padded_length(length), int(self.lengths.max()))
-        steps: Tensor | slice = slice(None if self._turns else length)
+        on_device = torch.from_numpy(rows).to(self.device, non_blocking=True)
+        steps: Tensor | slice = slice(None)
         if self._turns and self._turns.is_whole:
-            steps = torch.tensor(self._turns.steps(length)).to(self.device, non_blocking=True)
+            steps = torch.tensor(self._turns.steps(self._length(self.lengths, rows))).to(self.device, non_blocking=True)
         streams: dict[str, Tensor] = {}
         masks: dict[str, Tensor] = {}
         for name in self._views:
+            is_unaligned = self.run.model.axis == "unaligned"
+            length = self._length(self._step_counts[name] if is_unaligned else self.lengths, rows)
+            steps = steps if self._turns else slice(length)
             values, index, mask = self._resident.get(name) or self._to_device(self._steps(name, rows, length))
             if self._resident:
                 index, mask = index[on_device][:, steps], mask[on_device][:, steps]
@@ -155,6 +156,10 @@ class RunData:
         data = copy.copy(self)
         data._perturbation, data._noise = perturbation, torch.Generator().manual_seed(seed)
         return data
+
+    def _length(self, lengths: Positions, rows: Positions) -> int:
+        longest = int(lengths[rows].max())
+        return min(padded_length(longest), int(lengths.max())) if is_replayed(self.run, self.device) else longest
 
     def _label_scaling(self) -> Scaling:
         parts = []
@@ -227,13 +232,15 @@ class RunData:
     def _count_steps(self) -> dict[StreamName, Positions]:
         """Each stream's number of steps for each utterance.
 
-        Audio and face are resampled to the utterance's token count, so no speech is paired with padding. An utterance
-        with no tokens takes the length of its longest sequence.
+        To align them, audio and face are resampled to the utterance's token count, so no speech is paired with padding.
+        An utterance with no tokens takes the length of its longest sequence.
         """
         stored = {
             stream: np.max([list(map(self._rows[source].length, self.ids)) for source in own], axis=0)
             for stream, own in self._views.items()
         }
+        if self.run.model.axis == "unaligned" and not self.run.stretch:
+            return {stream: np.clip(counts, 1, self.run.steps) for stream, counts in stored.items()}
         longest = np.max(list(stored.values()), axis=0)
         tokens = stored.get("text", longest)
         counts = np.clip(np.where(tokens > 1, tokens, longest), 1, self.run.steps)

@@ -31,13 +31,16 @@ def compute_losses(output: Output, batch: Batch) -> Losses:
     if not has_shape(output.prediction, len(batch.ids), width := batch.objective.width):  # it might broadcast
         wanted = "(B,)" if width == 1 else f"(B, {width}), with a column for each of its `outputs`"
         raise SentifuseError(f"The head's prediction is {tuple(output.prediction.shape)}. Make it {wanted}.")
+    if batch.phase and not output.losses:
+        raise SentifuseError(f"The head gives no loss in its phase '{batch.phase}'. Return one in `losses` there.")
     main, own = batch.error(output.prediction).mean(), {}
+    main = torch.zeros_like(main) if batch.phase else main
     for name, value in output.losses.items():
         if (loss := torch.as_tensor(value, device=main.device)).numel() != 1:
             raise SentifuseError(
                 f"The head's loss '{name}' has the shape {tuple(loss.shape)}. Make it a scalar, as with .mean()."
             )
-        own[f"{OWN_PREFIX}{name}"] = loss.squeeze() if loss.ndim else loss
+        own[OWN_PREFIX + (f"{batch.phase}: {name}" if batch.phase else name)] = loss.squeeze() if loss.ndim else loss
     return {TOTAL: main + sum(own.values()), PREDICTION: main, **own}
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw  # the class would import torch's compiler, which takes seconds
 
 from sentifuse.errors import SentifuseError
+from sentifuse.fusion.head import heads_in
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.linear_path import own_parameters
 
@@ -20,10 +21,10 @@ ALIGNMENT = 16  # numbers. Kernels are slower on a tensor that starts in between
 
 
 class FlatParameters:
-    """Parameters with the same weight decay. Each one, and its gradient, becomes a view into a flat buffer."""
+    """Parameters with the same decay and phase. Each one, and its gradient, becomes a view into a flat buffer."""
 
-    def __init__(self, weights: Sequence[Tensor], decay: float) -> None:
-        self.weights, self.decay = weights, decay
+    def __init__(self, weights: Sequence[Tensor], decay: float, phase: str) -> None:
+        self.weights, self.decay, self.phase = weights, decay, phase
         self._sizes = [w.numel() + -w.numel() % ALIGNMENT for w in weights]
         self.values, self.gradients, self.exp_avg, self.exp_avg_sq = (
             weights[0].new_zeros(sum(self._sizes)) for _ in range(4)
@@ -72,33 +73,39 @@ class Optimiser:
         self.groups: list[FlatParameters] = []
         self._weights = list(head.parameters())
         self._frozen = own_parameters(head)
+        self._phase_of = {w: name for own in heads_in(head) for name, part in own.phases().items() for w in part}
+        self.phases = list(dict.fromkeys(self._phase_of.values()))
         self._adopt_unfrozen()
 
     def _adopt_unfrozen(self) -> None:
-        by_decay: dict[tuple[float, torch.dtype], list[Tensor]] = defaultdict(list)
+        by_decay: dict[tuple[float, str, torch.dtype], list[Tensor]] = defaultdict(list)
         unfrozen = [named for named in self._frozen if named[1].requires_grad]
         self._frozen = [named for named in self._frozen if not named[1].requires_grad]
         for name, weights in unfrozen:
             decay = self.run.input_decay if name.startswith("inputs.") else self.run.weight_decay
-            by_decay[decay if weights.ndim > 1 else 0.0, weights.dtype].append(weights)
-        self.groups += [FlatParameters(weights, decay) for (decay, _), weights in by_decay.items()]
+            by_decay[decay if weights.ndim > 1 else 0.0, self._phase_of.get(weights, ""), weights.dtype].append(weights)
+        self.groups += [FlatParameters(weights, decay, phase) for (decay, phase, _), weights in by_decay.items()]
 
-    def step(self, ema_rate: float, lr_factor: float = 1.0) -> Tensor:
-        """Apply and clear the gradients, and return their norm. The EMA moves by `ema_rate` towards the weights."""
+    def step(self, ema_rate: float, lr_factor: float = 1.0, phase: str = "") -> Tensor:
+        """Apply this phase's gradients, clear all, and return their norm. The EMA moves by `ema_rate`."""
         self._adopt_unfrozen()
+        if not (groups := [group for group in self.groups if group.phase == phase]):
+            where = f"in its phase '{phase}'" if phase else "outside its `phases`"
+            raise SentifuseError(f"The head has no parameter to train {where}. Give it one, or unfreeze one.")
         with ExitStack() as stack:
             for group in self.groups:
                 stack.enter_context(group.updating())
-            norm = self._clip_and_update(self.run.lr * lr_factor)
+            norm = self._clip_and_update(groups, self.run.lr * lr_factor)
         for group in self.groups:
             group.gradients.zero_()
+        for group in groups:
             group.ema.lerp_(group.values, ema_rate)
         return norm
 
-    def _clip_and_update(self, lr: float) -> Tensor:
-        norm = torch.stack([group.gradients.dot(group.gradients) for group in self.groups]).sum().sqrt()
+    def _clip_and_update(self, groups: Sequence[FlatParameters], lr: float) -> Tensor:
+        norm = torch.stack([group.gradients.dot(group.gradients) for group in groups]).sum().sqrt()
         grad_scale = (norm.float() / MAX_GRADIENT_NORM).clamp(min=1)
-        for group in self.groups:
+        for group in groups:
             adamw(
                 params=[group.values],
                 grads=[group.gradients],
@@ -130,5 +137,5 @@ class Optimiser:
         for group in self.groups:
             for weights, ema in zip(group.weights, group.views(group.ema), strict=True):
                 ema_weights[weights].copy_(ema)
-        for target, buffer in zip(ema_head.buffers(), self.head.buffers(), strict=True):
-            target.copy_(buffer)
+        for name, target in ema_head.named_buffers():
+            target.copy_(self.head.get_buffer(name))

@@ -1,9 +1,8 @@
 """The trainer of every head: AdamW, an EMA of the weights, and early stopping on the validation rows."""
 
 import copy
-import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch import nn
 
 from sentifuse.device import training_step
 from sentifuse.fusion.batch import Batch
+from sentifuse.fusion.head import heads_in
 from sentifuse.fusion.heads.settings import CustomHeadSettings
 from sentifuse.fusion.settings import RunSettings
 from sentifuse.fusion.training.cpu_layers import use_fast_cpu_layers
@@ -63,14 +63,16 @@ def fit_stepwise(data: RunData, run: RunSettings, seed: int, on_step: OnStep) ->
         outputs = predict_outputs(training.result, data, valid)
         training.log.check_validation(outputs, len(history) + 1)
         history.append({TOTAL: losses[TOTAL]} | validate_and_calibrate(training.result, data, outputs) | losses)
+        training.end_epoch(history[-1][VALID_ERROR])
         if not best_epoch or history[-1][VALID_ERROR] < history[best_epoch - 1][VALID_ERROR]:
             best_epoch, best_state = len(history), copy.deepcopy(training.result.state_dict())
         if run.model.closed_form or len(history) - best_epoch >= run.patience or len(history) >= run.epochs:
             break
     if run.refit:
         training, total = Training(data, run, seed, refit=True), len(history) + best_epoch
-        for _ in range(best_epoch):
+        for epoch in history[:best_epoch]:
             yield from training.epoch(lambda epochs: on_step(len(history) + epochs, total))
+            training.end_epoch(epoch[VALID_ERROR])
         best_state = {name: value for name, value in best_state.items() if name == CALIBRATION}
     training.result.load_state_dict(best_state, strict=not run.refit)
     on_step(total := len(history) + (best_epoch if run.refit else 0), total)
@@ -85,14 +87,17 @@ class Training:
         self.rows = np.union1d(data.labelled["train"], data.labelled["valid"]) if refit else data.labelled["train"]
         linear = solved_for(data, run, refit)
         torch.manual_seed(seed)
-        self._shuffler, self._epochs, self._steps = np.random.default_rng(seed), 0, 0
+        self._shuffler, self._epochs = np.random.default_rng(seed), 0
         self.result = head = build_head(run, data.widths, data.objective).to(data.device)
         if linear:
             solved = head if run.model.closed_form else head.get_submodule("ridge")
             solved.load_state_dict(linear.state_dict(), strict=False)
+        self._hooks = heads_in(head)
         if not run.model.closed_form:
             self.result, self._optimiser = copy.deepcopy(head), Optimiser(head.train(), run)
             self._backpropagate = _backpropagation(head, run, data.device)
+        for own in self._hooks:
+            own.start_training(len(self.rows))
 
     def epoch(self, on_step: Callable[[float], None]) -> Stepwise[dict[str, float]]:
         """Return the epoch's mean losses. `result` is then the EMA of the head."""
@@ -102,21 +107,38 @@ class Training:
                 losses = compute_losses(self.result(batch := data.batch(self.rows, epoch=0)), batch)
             return {name: loss.item() for name, loss in losses.items()}
 
-        steps_per_epoch = math.ceil(len(self.rows) / run.batch_size)
-        for rows in shuffled_batches(data.lengths[self.rows], run.batch_size, self._shuffler, balanced=True):
-            losses = self._backpropagate(data.batch(self.rows[rows], epoch=self._steps / steps_per_epoch))
-            self._steps += 1
-            gradient_norm = self._optimiser.step(
-                ema_rate=1 / max(1, min(self._steps, run.average * steps_per_epoch)),
-                lr_factor=annealing((self._steps - 0.5) / (run.epochs * steps_per_epoch)) if run.anneal else 1.0,
-            )
-            self.log.add(losses, gradient_norm, len(rows))
-            on_step(self._steps / steps_per_epoch)
-            yield
+        passes = [*self._optimiser.phases, ""]
+        means: dict[str, float] = {}
+        for number, phase in enumerate(passes):
+            for done in self._pass(phase):
+                on_step(self._epochs + (number + done) / len(passes))
+                yield
+            means |= self.log.end_epoch(self._epochs + 1)
         self._epochs += 1
-        means = self.log.end_epoch(self._epochs)
         self._optimiser.write_ema(self.result)
         return means
+
+    def end_epoch(self, valid_error: float) -> None:
+        for head in self._hooks:
+            head.end_epoch(self._epochs, valid_error)
+
+    def _pass(self, phase: str) -> Iterator[float]:
+        """Train on every row once. After each step, yield the share of them that is done."""
+        data, run = self.data, self.run
+        batches = shuffled_batches(data.lengths[self.rows], run.batch_size, self._shuffler, balanced=True)
+        for step, rows in enumerate(batches, start=self._epochs * len(batches)):
+            batch = data.batch(self.rows[rows], epoch=step / len(batches))
+            numbers = torch.from_numpy(rows).to(data.device, non_blocking=True)
+            losses = self._backpropagate(replace(batch, rows=numbers, phase=phase))
+            progress = (step + 0.5) / (run.epochs * len(batches))
+            lr_factor = self._hooks[0].lr_factor(progress) if self._hooks else 1.0
+            gradient_norm = self._optimiser.step(
+                ema_rate=1 / max(1, min(step + 1, run.average * len(batches))),
+                lr_factor=lr_factor * annealing(progress) if run.anneal else lr_factor,
+                phase=phase,
+            )
+            self.log.add(losses, gradient_norm, len(rows))
+            yield (step % len(batches) + 1) / len(batches)
 
 
 def annealing(progress: float) -> float:

@@ -1,6 +1,7 @@
-"""Text features from any transformers encoder."""
+"""Text features from any transformers encoder, or decoder language model."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -30,8 +31,8 @@ MAX_WINDOW = 2048  # tokens, even for encoders that take more: attention's memor
 MAX_CHARACTERS = 100_000
 STOPS = tuple(".!?。！？")
 
-TextPooling = Literal["mean", "std", "first", "mask", "sequence"]
-ONE_TOKEN, EVERY_TOKEN = {"mask", "first"}, {"std", "sequence"}
+TextPooling = Literal["mean", "std", "first", "last", "mask", "sequence"]
+ONE_TOKEN, EVERY_TOKEN = {"mask", "first", "last"}, {"std", "sequence"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +57,8 @@ class TextSettings(EncoderSettings):
     name = "text"
     reads = "text"
     rows_per_task = 256
-    outside_recipe = (*EncoderSettings.outside_recipe, "adapter_file")
+    # `erase` changes what is encoded, and so goes into the content's hash. An erased copy then shares the adapter.
+    outside_recipe = (*EncoderSettings.outside_recipe, "adapter_file", "erase", "copy_of")
     in_recipe_if_set = (*EncoderSettings.in_recipe_if_set, "name_speakers", "adapt", "trained_on", "adapter")
 
     pooling: tuple[TextPooling, ...] = ("mean",)
@@ -64,6 +66,8 @@ class TextSettings(EncoderSettings):
     name_speakers: bool = False  # put each turn's speaker before it, as in `Anna: I agree`
     adapt: Adaptation | None = None
     adapter: str = ""  # its hash. The user pins one with this; otherwise the workspace fills it in, once there is one
+    erase: float = 0.0  # the chance that a token of the transcript is replaced by the unknown token
+    copy_of: str = ""  # the feature whose other settings these are
     # Filled in by the workspace: a hash of the rows that the adapter is tuned on, and the adapter's place.
     trained_on: str = field(default="", metadata=DERIVED)
     adapter_file: str = field(default="", metadata=DERIVED)
@@ -73,6 +77,10 @@ class TextSettings(EncoderSettings):
         require(self.adapt is None or self.layers != (0,), "adapt needs a layer above 0 in layers")
         require(not self.adapter or self.adapt is not None, "adapter needs the `adapt` settings that it was tuned with")
         require(bool(re.fullmatch("([0-9a-f]{32})?", self.adapter)), "adapter must be the hash that `store ls` shows")
+        require(0 <= self.erase <= 1, "erase must be from 0 to 1")
+        require(
+            bool(self.erase) == bool(self.copy_of), "erase and copy_of go together, as in {copy_of: bert, erase: 0.3}"
+        )
         require(self.prompt.count(TEXT) == 1, f"prompt must hold {TEXT} once")
         require(
             "mask" not in self.pooling or self.prompt.count(MASK) == 1,
@@ -107,6 +115,10 @@ class Window:
     tokens: list[int]
     mask_position: int | None
 
+    def position(self, pooling: str) -> int:
+        """Of the token that one of ONE_TOKEN reads."""
+        return {"first": 0, "last": len(self.tokens) - 1, "mask": self.mask_position or 0}[pooling]
+
 
 class TextExtractor:
     def __init__(self, settings: TextSettings) -> None:
@@ -119,8 +131,14 @@ class TextExtractor:
         self.settings = settings
         self.tokenizer = load_pretrained(transformers.AutoTokenizer.from_pretrained, settings)
         if MASK in settings.prompt and not self.tokenizer.mask_token:
-            raise SentifuseError(f"{settings.model} has no mask token. Take {MASK} out of the prompt.")
+            raise SentifuseError(
+                f"{settings.model} has no mask token. Take {MASK} out of the prompt. "
+                "A decoder language model is read with `pooling: [last]`."
+            )
+        if settings.erase and self.tokenizer.unk_token_id is None:
+            raise SentifuseError(f"{settings.model} has no unknown token to erase with. Drop its stream instead.")
         self.encoder = Encoder(settings, settings.adapter_file)
+        self.encoder.model.config.use_cache = False  # a decoder would keep every layer's keys and values
         self.packing = Packing(self.encoder) if can_pack(self.encoder) else None
         self.tokens = BatchSize(self.encoder.device, **TOKENS_PER_BATCH)
         config = self.encoder.model.config
@@ -155,17 +173,33 @@ class TextExtractor:
         # A sentence that has its own full stop does not get the prompt's too.
         end_without_stop = end[1:] if end.startswith((".", "。")) else end
         prompts = [start + text + (end_without_stop if text.endswith(STOPS) else end) for text in texts]
+        if not prompts:
+            return []
         mask, windows = self.tokenizer.mask_token_id, []
-        for tokens in self.tokenizer(prompts, return_attention_mask=False).input_ids if prompts else ():
+        encoded = self.tokenizer(prompts, return_attention_mask=False, return_offsets_mapping=bool(self.settings.erase))
+        for number, tokens in enumerate(encoded.input_ids):
+            if self.settings.erase:
+                spans = np.array(encoded.offset_mapping[number]).reshape(-1, 2) - len(start)
+                tokens = self._erased(texts[number], tokens, spans)
             # A transcript may itself spell the mask token: the prompt's is the outermost on its side.
             masks = [i for i, token in enumerate(tokens) if token == mask]
             windows.append(Window(tokens, masks[0] if MASK in before else masks[-1] if MASK in after else None))
         return windows
 
+    def _erased(self, text: str, tokens: list[int], spans: NDArray[np.intp]) -> list[int]:
+        """`spans` are the tokens' characters in `text`. It seeds the draws, so a higher rate only adds to them."""
+        is_own = (spans[:, 0] < np.minimum(spans[:, 1], len(text))) & (spans[:, 1] > 0)
+        draws = np.random.default_rng(zlib.crc32(text.encode())).random(len(tokens))
+        erased: list[int] = np.where(
+            is_own & (draws < self.settings.erase), self.tokenizer.unk_token_id, tokens
+        ).tolist()
+        return erased
+
     def states(self, windows: Sequence[Window]) -> "Tensor":
         """(windows, steps, width), on the device. Only the steps that the poolings read are sure to be right."""
         if self.packing:
-            read = [[0, w.mask_position or 0] for w in windows] if set(self.settings.pooling) <= ONE_TOKEN else None
+            poolings = self.settings.pooling
+            read = [list(map(w.position, poolings)) for w in windows] if set(poolings) <= ONE_TOKEN else None
             return self.packing.states([window.tokens for window in windows], read)
         real = _real_tokens(windows)
         tokens = np.full(real.shape, self.tokenizer.pad_token_id or 0, dtype=np.int64)
@@ -173,11 +207,11 @@ class TextExtractor:
         return self.encoder.states(input_ids=tokens, attention_mask=real.astype(np.int64))
 
     def vectors(self, states: "Tensor", windows: Sequence[Window], pooling: str) -> "Tensor":
-        """Each window's state at its `mask` or its `first` token, or else its mean. This is done on the device."""
+        """Each window's state at its `mask`, `first` or `last` token, or else its mean. This is done on the device."""
         from sentifuse.numerics.masking import masked_mean  # here, since it needs torch
 
         if pooling in ONE_TOKEN:
-            return states[range(len(windows)), [w.mask_position if pooling == "mask" else 0 for w in windows]]
+            return states[range(len(windows)), [window.position(pooling) for window in windows]]
         return masked_mean(states, states.new_tensor(_real_tokens(windows)), dim=1)
 
     def _window_views(self, windows: list[Window]) -> list[Views]:
@@ -194,7 +228,8 @@ class TextExtractor:
             views |= pool_steps(views.pop("sequence"), EVERY_TOKEN.intersection(self.settings.pooling))
         if len(windows) > 1:
             tokens = np.array([len(window.tokens) for window in windows], np.float32)
-            weights = {"mean": tokens, "mask": np.ones_like(tokens), "first": np.eye(len(tokens), dtype=np.float32)[0]}
+            weights = {"mean": tokens, "first": np.eye(len(tokens), dtype=np.float32)[0]}
+            weights |= dict.fromkeys(("mask", "last"), np.ones_like(tokens))
             views |= {n: np.average(views[n], 0, weights[n], keepdims=True) for n in weights.keys() & views.keys()}
         return self.encoder.split(views)
 

@@ -12,7 +12,9 @@ Runs = dict[str, RunSettings]
 
 WINDOW_PAIRS = [(0, 0), (1, 0), (0, 1), (1, 1), (1, 2), (2, 2), (3, 1), (2, 1)]  # (text, audio), as in Table 4
 NOISE_LEVELS = (1, 3)
-AS_IN_THE_PAPER = {"stream_dropout": 0, "linear_path": 0}  # what we add to the heads, switched off
+ERASING_RATES = [tenths / 10 for tenths in range(1, 10)]
+WITHOUT_ADDED_PARTS = {"stream_dropout": 0, "linear_path": 0}  # which would blur the effect of a paper's own parts
+WITHOUT_ANY_ADDITION = WITHOUT_ADDED_PARTS | {"input_decay": 0.01, "average": 0, "model": {"input_dropout": 0}}
 
 
 def _base(runs: Runs, head: str) -> tuple[str, RunSettings]:
@@ -88,9 +90,28 @@ def _mcaf(runs: Runs) -> Ablations:
     }
 
 
+def _papers_heads(runs: Runs) -> tuple[str, ...]:
+    return ("gcmn", "mcaf") if any(run.model.name == "mcaf" for run in runs.values()) else ("gcmn",)
+
+
+def _missing(runs: Runs) -> Ablations:
+    studies: Ablations = {}
+    for head in _papers_heads(runs):
+        base, run = _base(runs, head)
+        sets = {stream: [stream] for stream in run.streams} | ({"all": [*run.streams]} if len(run.streams) > 1 else {})
+        variants = {
+            f"{title}, {rate}": {"test": {"erase": dict.fromkeys(streams, rate)}}
+            for title, streams in sets.items()
+            for rate in ERASING_RATES
+        }
+        about = "Each token or frame is erased with this chance, at test time only."
+        studies[f"missing-{head}"] = {"base": base, "about": about, "variants": {"whole": {}} | variants}
+    return studies
+
+
 def _robustness(runs: Runs) -> Ablations:
     studies: Ablations = {}
-    for head in ("gcmn", "mcaf") if any(run.model.name == "mcaf" for run in runs.values()) else ("gcmn",):
+    for head in _papers_heads(runs):
         base, run = _base(runs, head)
         variants: dict[str, Any] = {"undisturbed": {}}
         for stream in run.streams:
@@ -115,7 +136,7 @@ def _baselines(runs: Runs) -> Ablations:
             "base": _base(runs, "gcmn")[0],
             "about": "Other heads on GCMN's features, context and schedule.",
             "costs": True,
-            "variants": {"GCMN": {}, "GCMN as its paper defines it": AS_IN_THE_PAPER}
+            "variants": {"GCMN": {}, "GCMN without our additions": WITHOUT_ANY_ADDITION}
             | {title: {"head": head} for title, head in heads.items()},
         },
         "sequence-baselines": {
@@ -124,8 +145,12 @@ def _baselines(runs: Runs) -> Ablations:
             "costs": True,
             "variants": {
                 "MCAF": {},
-                "MCAF as its paper defines it": AS_IN_THE_PAPER,
+                "MCAF without our additions": WITHOUT_ANY_ADDITION,
                 "MulT": {"head": "mult"},
+                "MISA": {"head": "misa"},
+                "Self-MM": {"head": "self_mm"},
+                "MMIM": {"head": "mmim"},
+                "ALMT": {"head": "almt"},
                 "ridge": {"head": "ridge"},
             },
         },
@@ -136,5 +161,6 @@ ABLATION_SETS: dict[str, Callable[[Runs], Ablations]] = {
     "cagmamba": _cagmamba,
     "mcaf": _mcaf,
     "robustness": _robustness,
+    "missing": _missing,
     "baselines": _baselines,
 }

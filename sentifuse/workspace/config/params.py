@@ -19,7 +19,7 @@ from sentifuse.manifests.grouping import Tie
 from sentifuse.manifests.labels import CHANNELS
 from sentifuse.pipeline.extractors import EXTRACTORS
 from sentifuse.pipeline.extractors.custom import CustomSettings
-from sentifuse.pipeline.extractors.text import Adaptation
+from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.plugins import is_plugin, plugin_file
 from sentifuse.report.titles import CONSTANT, twin_title
@@ -89,6 +89,16 @@ class Ablation:
     tsne: bool = False  # draw each variant's fused vectors
     costs: bool = False  # show each variant's parameters, operations and time
 
+    @property
+    def curves(self) -> dict[str, dict[float, str]]:
+        """For each set of streams that variants only erase, at one rate: their titles by rate, from the base's at 0."""
+        curves: dict[str, dict[float, str]] = {}
+        for title, (settings, test) in self.variants.items():
+            only_erases = (settings, Perturbation(erase=test.erase)) == (self.variants[self.base_title].settings, test)
+            if only_erases and len(rates := set(test.erase.values())) == 1:
+                curves.setdefault(" + ".join(test.erase), {0: self.base_title})[rates.pop()] = title
+        return curves
+
 
 @dataclass(frozen=True)
 class Params:
@@ -124,7 +134,8 @@ def parse_params(raw: Any) -> Params:
     top = mapping(raw, "the top level", ["dataset", "features", "runs", "ablations"])
     dataset = build(DatasetSettings, top.get("dataset"), "dataset")
     mapping(dataset.columns, "dataset.columns", USUAL_NAMES)
-    features = {name: _feature(raw, f"features.{name}") for name, raw in _named(top, "features").items()}
+    written = _named(top, "features")
+    features = {name: _feature(_with_original(written, name), f"features.{name}") for name in written}
     for name, feature in features.items():
         if feature.reads in ("audio", "video") and not dataset.media:
             raise SentifuseError(f"features.{name} reads clips. Set dataset.media to their folder.")
@@ -157,6 +168,29 @@ def _check_against_dataset(run: RunSettings, place: str, params: Params) -> None
             raise SentifuseError(
                 f"features.{name} pins one adapter, but each of dataset.folds needs its own. Remove `adapter`."
             )
+
+
+def _with_original(features: Mapping[str, Any], name: str) -> Any:
+    """An erased copy has the settings of the feature that it names."""
+    if "copy_of" not in (given := mapping(features[name], place := f"features.{name}")):
+        return given
+    originals = {n: raw for n, raw in features.items() if mapping(raw, f"features.{n}").get("extractor") == "text"}
+    return lookup(originals, given["copy_of"], f"{place}.copy_of") | mapping(given, place, ["copy_of", "erase"])
+
+
+def erased_name(feature: str, rate: float) -> str:
+    return f"{feature}_erased_{100 * rate:g}".replace(".", "_")
+
+
+def erased_copies(features: Mapping[str, FeatureSettings], run: RunSettings, test: Perturbation) -> dict[str, str]:
+    """For each text encoder whose tokens the test erases: the feature that is encoded from those, or ''."""
+    texts = {name: own for name, own in features.items() if isinstance(own, TextSettings)}
+    return {
+        name: next((copy for copy, own in texts.items() if (own.copy_of, own.erase) == (name, rate)), "")
+        for stream, rate in test.erase.items()
+        for name in run.features_of(stream)
+        if name in texts
+    }
 
 
 def _feature(raw: Any, place: str) -> FeatureSettings:
@@ -250,7 +284,7 @@ def changed_run(changes: dict[str, Any], place: str, base: dict[str, Any]) -> di
     run["model"] = (base.get("model") or {}) | own_model if run["head"] == base["head"] else own_model
     if isinstance(changes.get("window"), dict):
         run["window"] = _window(base, place) | changes["window"]
-    elif "window" not in changes and _head(run["head"], run["model"], place).axis == "steps":
+    elif "window" not in changes and _head(run["head"], run["model"], place).axis != "turns":
         run |= {"window": 0, "future": changes.get("future", 0)}
     if not isinstance(run["streams"], dict):  # some of the base run's streams, by name
         run["streams"] = {s: lookup(base["streams"], s, f"A stream of {place}") for s in as_list(run["streams"])}
@@ -261,8 +295,14 @@ def vary(raw: Any, place: str, base: dict[str, Any], features: Mapping[str, Feat
     changes = mapping(raw, place, [*RUN_KEYS, "test"])
     test = build(Perturbation, changes.pop("test", {}), f"{place}.test")
     settings = _run(changed_run(changes, place, base), place, features)
-    for stream in (*test.drop, *test.noise):
+    for stream in (*test.drop, *test.noise, *test.erase):
         lookup({str(name): name for name in settings.streams}, stream, f"A stream of {place}.test")
+    for name in (name for name, copy in erased_copies(features, settings, test).items() if not copy):
+        rate = next(rate for stream, rate in test.erase.items() if name in settings.features_of(stream))
+        raise SentifuseError(
+            f"{place} erases tokens, which {name} has to encode again. "
+            f"Add `{erased_name(name, rate)}: {{copy_of: {name}, erase: {rate}}}` to features."
+        )
     return Variant(settings, test)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from sentifuse.files import digest
 from sentifuse.manifests.feature_tables import FeatureTable
 from sentifuse.manifests.utterances import Manifest
+from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.pipeline.fixes import ClipTraits
 from sentifuse.pipeline.settings import FeatureSettings
 from sentifuse.workspace.corpus.recordings import ClipSource
@@ -25,7 +26,8 @@ Contents = dict[str, Content]  # by utterance id
 
 def text_contents(manifest: Manifest, settings: FeatureSettings) -> Contents:
     texts = {u.id: settings.text_of(u.speaker, u.text) for u in manifest if u.text}
-    return {id_: Content(digest(text), text) for id_, text in texts.items()}
+    erase = settings.erase if isinstance(settings, TextSettings) else 0
+    return {id_: Content(digest([text, erase] if erase else text), text) for id_, text in texts.items()}
 
 
 def table_contents(table: FeatureTable) -> Contents:

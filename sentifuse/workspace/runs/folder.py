@@ -27,7 +27,17 @@ ABOUT = "about"  # in its header
 SUMMARY = "trial.json"  # written last, so a folder that has it is complete
 RESULT_FILES = (PREDICTIONS, HISTORY, METRICS, INSIGHTS, SUMMARY)
 MODEL = "model"
-SUMMARY_FIELDS = ("key", "parameters", "flops", "microseconds", "contributions", "probes", "tuned", "withdrawn")
+SUMMARY_FIELDS = (
+    "key",
+    "parameters",
+    "flops",
+    "microseconds",
+    "has_one_step",
+    "contributions",
+    "probes",
+    "tuned",
+    "withdrawn",
+)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sentifuse.files import digest, file_digest, read_json
 from sentifuse.fusion.settings import TRAINER_VERSION, Perturbation, RunSettings
 from sentifuse.machine import running_stage
 from sentifuse.targets.base import PART, Target
-from sentifuse.workspace.config.params import Ablation, read_params
+from sentifuse.workspace.config.params import Ablation, erased_copies, read_params
 from sentifuse.workspace.corpus.manifest_file import recorded_manifest
 from sentifuse.workspace.features.freshness import current_stores
 from sentifuse.workspace.features.revisions import Revisions
@@ -36,18 +36,26 @@ class Planner:
 
     def stores(self, settings: RunSettings, fold: int | None = None) -> dict[str, Store]:
         """The run's features. For a fold, counted from 0, an adapted one is that which was tuned for the fold."""
-        for name in settings.features:
-            if name not in self._stores:
-                self._stores |= (stores := current_stores(self.workspace, self.params, name))
-                own, *folds = (
-                    {"index": file_digest(store.folder / INDEX_FILE), "shards": list(store.index.shards)}
-                    for store in stores.values()
-                )
-                self._features[name] = own | ({"folds": folds} if folds else {})
-        return {
-            name: self._stores.get(name if fold is None else fold_store(name, fold), self._stores[name])
-            for name in settings.features
-        }
+        return {name: self._store(name, fold) for name in settings.features}
+
+    def erased_stores(self, settings: RunSettings, test: Perturbation, fold: int | None = None) -> dict[str, Store]:
+        """The stores that were encoded from erased tokens, by the name of the feature that each stands in for."""
+        stores = {}
+        for name, copy in erased_copies(self.params.features, settings, test).items():
+            stores[name] = self._store(copy, fold)
+            if stores[name].index.recipe != self._store(name, fold).index.recipe:
+                raise SentifuseError(f"{copy} has another adapter than {name}. Run `dvc repro --force extract@{copy}`.")
+        return stores
+
+    def _store(self, name: str, fold: int | None) -> Store:
+        if name not in self._stores:
+            self._stores |= (stores := current_stores(self.workspace, self.params, name))
+            own, *folds = (
+                {"index": file_digest(store.folder / INDEX_FILE), "shards": list(store.index.shards)}
+                for store in stores.values()
+            )
+            self._features[name] = own | ({"folds": folds} if folds else {})
+        return self._stores.get(name if fold is None else fold_store(name, fold), self._stores[name])
 
     def plan(self, settings: RunSettings) -> dict[str, Any]:
         if (head := repr(settings.model)) not in self._heads:  # asked once, since a file may change during training
@@ -69,7 +77,8 @@ class Planner:
 
     def key(self, settings: RunSettings, test: Perturbation) -> str:
         """A hash of all that the results depend on. Runs and variants with the same key share their results."""
-        return digest([self.plan(settings), asdict(settings), asdict(test)])
+        erased = [self._features[store.folder.name] for store in self.erased_stores(settings, test).values()]
+        return digest([self.plan(settings), asdict(settings), asdict(test), erased])
 
     # DVC reads a stage's params after it has run. So the plan files hold the settings too, or an edit made during
     # training would be recorded as done.

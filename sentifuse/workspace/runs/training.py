@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import nn
 
+from sentifuse.cache.memory import AnyStore
 from sentifuse.device import default_device
 from sentifuse.files import link
 from sentifuse.fusion.evaluation.inference import predict_rows
 from sentifuse.fusion.evaluation.insights import Insights, gather_insights, measure_cost
 from sentifuse.fusion.evaluation.predictions import CROSS_VALIDATED, Prediction
 from sentifuse.fusion.settings import Perturbation, RunSettings
+from sentifuse.fusion.training.erasing import ErasedStore
 from sentifuse.fusion.training.inputs import Positions, RunData
 from sentifuse.fusion.training.progress import TrainingProgress
 from sentifuse.fusion.training.saving import count_parameters, load_model, save_model
@@ -115,7 +117,7 @@ class TrainingJob:
         test: Perturbation,
         progress: TrainingProgress,
     ) -> RunResults:
-        data, only_folds = self._data, has_only_folds(self.planner.manifest)
+        data, only_folds = self._erased(self._data, test), has_only_folds(self.planner.manifest)
         unlabelled = [np.setdiff1d(data.splits[split], data.labelled[split]) for split in ("train", "valid")]
         if only_folds:
             predictions = _predict(data, heads, {"train": np.concatenate(unlabelled)}, test)
@@ -123,9 +125,7 @@ class TrainingJob:
         else:
             rows = {"valid": data.splits["valid"], "test": data.splits["test"], "train": unlabelled[0]}
             predictions = _predict(data, heads, rows, test)
-            insights = gather_insights(
-                heads, data.perturbed(test, 0), "test" if len(data.labelled["test"]) else "valid"
-            )
+            insights = _insights(heads, data, test, "test" if len(data.labelled["test"]) else "valid")
         work = partial(self._fold_results, test, progress, only_folds)
         folds = for_each_training(work, [self.settings] * len(self._folds), data.device)
         self._fold_heads = [fold.heads for fold in folds]
@@ -139,6 +139,7 @@ class TrainingJob:
             parameters=count_parameters(heads[0]),
             flops=flops,
             microseconds=microseconds,
+            has_one_step=self.settings.model.axis != "turns" and bool(data.lengths.max() == 1),
             predictions=predictions,
             history=history,
             insights=insights.arrays,
@@ -157,9 +158,28 @@ class TrainingJob:
             heads = self._fold_heads[number]
         else:
             heads = [fit.head for fit in self._fit(progress, data, number, title)]
+        data = self._erased(data, test, number)
         predictions = _predict(data, heads, {CROSS_VALIDATED: data.splits["test"]}, test)
-        insights = gather_insights(heads, data.perturbed(test, 0), "test") if explain and number == 0 else None
+        insights = _insights(heads, data, test, "test") if explain and number == 0 else None
         return FoldResults(heads, predictions, insights)
+
+    def _erased(self, data: RunData, test: Perturbation, fold: int | None = None) -> RunData:
+        """Erased tokens come from features of their own. Frames are erased as they are read."""
+        if not test.erase:
+            return data
+        whole, training = self.planner.stores(self.settings, fold), [data.ids[row] for row in data.splits["train"]]
+        erased = {
+            name: ErasedStore(whole[name], stream, rate, training)
+            for stream, rate in test.erase.items()
+            for name in self.settings.features_of(stream)
+        }
+        stores: dict[str, AnyStore] = {**whole, **erased, **self.planner.erased_stores(self.settings, test, fold)}
+        return RunData(data.manifest, stores, data.run, data.device, data.scalings)
+
+
+def _insights(heads: Sequence[nn.Module], data: RunData, test: Perturbation, split: str) -> Insights:
+    """Of a perturbed test, only the first seed's fused vectors are ever shown."""
+    return gather_insights(heads if test == Perturbation() else heads[:1], data.perturbed(test, 0), split)
 
 
 def _predict(

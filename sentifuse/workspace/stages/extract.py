@@ -32,15 +32,16 @@ def run(workspace: Workspace, feature: str) -> None:
     for folder in set(workspace.cache(feature).glob(f"{FOLD_PREFIX}*")) - set(map(workspace.cache, corpora)):
         remove(folder)
     for name, corpus in reversed(corpora.items()):  # the feature's own store last, as the sign that all are done
-        _extract(corpus, name, settings, revisions, check)
+        _extract(corpus, feature, name, settings, revisions, check)
 
 
 def _extract(
-    corpus: Corpus, name: str, settings: FeatureSettings, revisions: Revisions, check: Callable[[], None]
+    corpus: Corpus, feature: str, name: str, settings: FeatureSettings, revisions: Revisions, check: Callable[[], None]
 ) -> None:
     workspace, settings = corpus.workspace, with_training_hash(corpus, settings)
     if isinstance(settings, TextSettings) and settings.adapt:
-        settings = with_adapter(workspace, name, settings, corpus.adapter_rows)
+        original = name.replace(feature, settings.copy_of or feature, 1)  # an erased copy takes that one's adapter
+        settings = with_adapter(workspace, original, settings, corpus.adapter_rows)
 
     def before_publishing(index: Index) -> None:
         check()

@@ -10,7 +10,7 @@ from sentifuse.report.rendering import link_to
 from sentifuse.report.results import RunResults
 from sentifuse.report.scores import SPLIT_TITLES, AblationResults
 from sentifuse.report.tables import as_text, table_name, write_table
-from sentifuse.report.titles import twin_title
+from sentifuse.report.titles import ONE_STEP, twin_title
 from sentifuse.workspace.config.params import Variant
 from sentifuse.workspace.corpus.corpus import Corpus
 from sentifuse.workspace.features.audit import audit_corpus
@@ -59,6 +59,8 @@ def run(workspace: Workspace) -> None:
         print(*(as_text(table) for table in (section.tables[0], section.ranking) if table), sep="\n\n")
     for name, reason in no_twin.items():
         print(f"{name} is not set against text alone, since its head fails on that: {reason}")
+    for name in (name for name, result in runs.items() if result.has_one_step):
+        print(f"{name} {ONE_STEP}")
     if faults := ", ".join(f"{kind} ({len(cases)})" for kind, cases in report.audit.findings.items()):
         print(f"The audit found: {faults}")
     print(f"The report is {workspace.report.relative_to(workspace.root)}")
@@ -84,7 +86,7 @@ def _current_run(planner: Planner, name: str) -> RunResults:
 
 def _current_ablation(planner: Planner, name: str) -> AblationResults:
     ablation, folder = planner.params.ablations[name], AblationFolder(planner.workspace.ablation(name))
-    if not (results := folder.read(planner.ablation_plan(ablation), ablation.about)):
+    if not (results := folder.read(planner.ablation_plan(ablation), ablation)):
         raise _behind(f"ablations/{name}", f"ablate@{name}")
     return results
 

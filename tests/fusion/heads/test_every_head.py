@@ -9,7 +9,7 @@ from sentifuse.fusion.heads import HEADS
 from sentifuse.fusion.heads.gcmn.settings import GCMNSettings
 from sentifuse.fusion.heads.mcaf.settings import MCAFSettings
 from sentifuse.fusion.training.saving import count_parameters
-from tests.fusion.corpus import WIDTHS, random_batch
+from tests.fusion.corpus import WIDTHS, random_batch, ready_to_train
 
 KINDS = {name: kind() if kind.closed_form else kind(width=16) for name, kind in HEADS.items()} | {
     "single path": GCMNSettings(width=16, gate="none"),
@@ -73,7 +73,7 @@ def test_what_is_masked_is_not_read_and_the_rest_is(head, widths):
 @pytest.mark.parametrize(("rows", "present"), [(1, 1.0), (5, 0.5), (3, 0.0)])
 def test_losses_and_gradients_are_finite_for_one_row_and_for_absent_streams(head, widths, rows, present):
     batch = random_batch(widths, rows, 2, present=present, training=True)
-    output = head.train()(batch)
+    output = ready_to_train(head, rows)(batch)
     loss = batch.error(output.prediction).mean() + sum(output.losses.values())
     loss.backward()
     assert loss.isfinite()

@@ -57,3 +57,47 @@ class MMMLSettings(AttentionSettings):
     implementation = "sentifuse.fusion.heads.baselines.mmml:MMML"
 
     branch_weight: float = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class MISASettings(AttentionSettings):
+    name = "misa"
+    implementation = "sentifuse.fusion.heads.baselines.misa:MISA"
+    axis = "unaligned"
+
+    layers: int = 1
+    attention_heads: int = 2
+    dropout: float = 0.2
+    similarity_weight: float = 0.3
+    difference_weight: float = 0.1
+    reconstruction_weight: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfMMSettings(NetworkSettings):
+    name = "self_mm"
+    implementation = "sentifuse.fusion.heads.baselines.self_mm:SelfMM"
+    axis = "unaligned"
+
+    dropout: float = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class MMIMSettings(NetworkSettings):
+    name = "mmim"
+    implementation = "sentifuse.fusion.heads.baselines.mmim:MMIM"
+    axis = "unaligned"
+
+    dropout: float = 0.1
+    contrast_weight: float = 0.1
+    information_weight: float = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALMTSettings(AttentionSettings):
+    name = "almt"
+    implementation = "sentifuse.fusion.heads.baselines.almt:ALMT"
+    axis = "unaligned"
+
+    attention_heads: int = 8
+    dropout: float = 0.0

@@ -73,8 +73,8 @@ class MCAF(nn.Module):
             return Output(value, insights=insights | {"classes": classes.softmax(dim=1)}, probes=probes)
 
         losses = self.disentangler.losses(language, purified, masks[0], others, masks[1:]) if self.disentangler else {}
-        if (signs := batch.objective.polarity(batch.targets)) is not None:  # a row with no sign is skipped
-            wanted = torch.where(signs.isnan(), -100, signs.nan_to_num().long() + 1)
+        if (score := batch.objective.first_score(batch.targets)) is not None:  # a row with no score is skipped
+            wanted = torch.where(score.isnan(), -100, score.nan_to_num().sign().long() + 1)
             losses["class"] = F.cross_entropy(classes, wanted, reduction="sum") / (wanted >= 0).sum().clamp(min=1)
         if self.denoiser:
             losses["denoising"] = self.denoiser.loss(fused, guide, anywhere)
