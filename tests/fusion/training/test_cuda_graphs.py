@@ -19,7 +19,7 @@ WIDTHS = {"text": 5, "audio": 3, "face": 2}
 def test_a_replayed_step_never_asks_for_a_value(name, steps, objective):
     """A CUDA graph can't. Tensors on the meta device have none, so asking fails here too."""
     streams = {stream: (stream,) for stream in WIDTHS}
-    run = RunSettings(model=HEADS[name](width=8), streams=streams, stream_dropout=0.1, linear_path=0.3)
+    run = RunSettings(model=HEADS[name](width=16), streams=streams, stream_dropout=0.1, linear_path=0.3)
     head = ready_to_train(build_head(run, WIDTHS, objective).to("meta"), 6)
     values = {stream: torch.empty(6, steps, width, device="meta") for stream, width in WIDTHS.items()}
     masks = {stream: x[..., 0] > 0 for stream, x in values.items()}

@@ -46,6 +46,7 @@ def predictions(data, run, seed, split="test"):
 
 
 def test_a_head_learns_from_both_streams_and_keeps_its_best_epoch(tmp_path, run):
+    run = replace(run, epochs=16) if run.model.name == "almt" else run  # which is slow to start
     data = RunData(*corpus(tmp_path), run, default_device())
     fitted = fit(data, run, seed=0)
     valid, test = (

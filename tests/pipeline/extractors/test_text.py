@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +18,7 @@ def plain_states(model, text):
     """Every hidden state, the way a script would get them: one text, all layers."""
     tokens = transformers.AutoTokenizer.from_pretrained(model)(text, return_tensors="pt")
     with torch.no_grad():
-        output = transformers.AutoModel.from_pretrained(model)(
+        output = transformers.AutoModel.from_pretrained(model, dtype=torch.float32)(
             tokens.input_ids, attention_mask=tokens.attention_mask, output_hidden_states=True
         )
     return torch.cat([*output.hidden_states[:-1], output.last_hidden_state]).numpy()
@@ -35,6 +37,34 @@ def test_layers_and_poolings_match_plain_transformers(layers):
             np.testing.assert_allclose(views[pooling], values, atol=1e-4)
 
 
+def test_a_decoder_language_model_is_read_at_its_last_token():
+    prompt, model = "{text} That was", "HuggingFaceTB/SmolLM2-135M"
+    extractor = TextSettings(model=model, layers=(2, 3), pooling=("last",), prompt=prompt, precision="exact").load()
+    together = extractor.encode(TEXTS)  # so that the shorter ones are padded
+    for number in (1, 2):
+        expected = plain_states(model, prompt.format(text=TEXTS[number]))[2:4, -1:].mean(axis=0)
+        np.testing.assert_allclose(together[number]["last"], expected, atol=1e-3)
+    with pytest.raises(SentifuseError, match=r"pooling: \[last\]"):
+        TextSettings(model=model, prompt="{text} <mask>", pooling=("mask",)).load()
+
+
+@pytest.mark.parametrize("model", [SMALL, "FacebookAI/roberta-base"])
+def test_erasing_replaces_tokens_of_the_transcript_alone_and_a_higher_rate_adds_to_them(model):
+    settings = TextSettings(model=model, layers=(1,), prompt="He said: {text}. It was <mask>.")
+    extractor, text = settings.load(), " ".join(["one two three four five"] * 40)
+
+    def tokens(rate):
+        extractor.settings = replace(settings, erase=rate, copy_of="it" if rate else "")
+        return np.array(extractor.windows([text])[0][0].tokens)
+
+    whole, unknown = tokens(0), extractor.tokenizer.unk_token_id
+    some, more, every = (tokens(rate) != whole for rate in (0.3, 0.6, 1))
+    assert np.flatnonzero(every).tolist() == list(range(4, 204))
+    assert set(tokens(1)[every]) == {unknown}
+    assert (some.sum(), more.sum()) == (pytest.approx(60, abs=20), pytest.approx(120, abs=20))
+    assert more[some].all()
+
+
 @pytest.mark.parametrize("family", ["roberta", "modernbert", "albert", "deberta-v2", "gpt2", "xlnet"])
 def test_an_inner_layer_of_other_architectures(tmp_path, tiny_bert, family):
     sizes = {"xlnet": {"d_model": 16, "n_layer": 3, "n_head": 2, "d_inner": 32}}.get(family, TINY)
@@ -47,7 +77,7 @@ def test_an_inner_layer_of_other_architectures(tmp_path, tiny_bert, family):
 
 
 @pytest.mark.parametrize("family", PACKED_MODELS)
-@pytest.mark.parametrize("pooling", [("sequence",), ("first", "mask")])
+@pytest.mark.parametrize("pooling", [("sequence",), ("first", "last", "mask")])
 def test_rows_packed_end_to_end_have_the_values_that_they_have_alone(tmp_path, tiny_bert, family, pooling):
     """Some are longer than ModernBERT's local attention, some equally long, and one spells the padding token."""
     config = transformers.AutoConfig.for_model(
@@ -60,7 +90,7 @@ def test_rows_packed_end_to_end_have_the_values_that_they_have_alone(tmp_path, t
     for text, views in zip(texts, settings.load().encode(texts), strict=True):
         states = plain_states(tmp_path, f"{text} [MASK]")[-1]
         for name in pooling:
-            expected = {"sequence": states, "first": states[:1], "mask": states[-2:-1]}[name]
+            expected = {"sequence": states, "first": states[:1], "last": states[-1:], "mask": states[-2:-1]}[name]
             np.testing.assert_allclose(views[name], expected, atol=1e-3)
 
 

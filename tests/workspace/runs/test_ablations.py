@@ -60,7 +60,8 @@ def test_the_papers_studies_fit_any_workspace_and_keep_its_comments(tmp_path, pr
     before = path.read_text()
     notes = [note for study in ABLATION_SETS for note in add_ablation_set(path, study)]
     ablations, once = read_params(path).ablations, path.read_text()
-    assert once.startswith(before.removesuffix(" {}\n"))
+    assert re.sub(r".*copy_of.*\n", "", once).startswith(before.removesuffix(" {}\n"))
+    assert list(ablations["missing-mcaf"].curves["text"]) == [n / 10 for n in range(10)]
     for name in ("layers", "modules"):
         assert {(run.stream_dropout, run.linear_path) for run, _ in ablations[name].variants.values()} == {(0, 0)}
     assert list(ablations["layers"].variants) == ["1 layer", "2 layers", "3 layers"]
@@ -94,6 +95,31 @@ def test_only_new_variants_are_trained_here_and_on_a_clone(workspace, tmp_path):
         params["ablations"]["second"] = {"base": "gcmn", "variants": {"again": {"head": "ridge"}}}
     repro = clone.repro()
     assert (repro.counts, sorted(trained(repro).values())) == ({}, [0, 1])
+
+
+def test_erased_text_is_a_feature_with_the_same_adapter_and_the_report_draws_the_curves(workspace):
+    variants = {
+        "some text": {"test": {"erase": {"text": 0.5}}},
+        "all text": {"test": {"erase": {"text": 1}}},
+        "some audio": {"test": {"erase": {"audio": 0.5}}},
+    }
+    with workspace.params() as params:
+        params["features"]["words"]["adapt"] = {"rank": 2, "epochs": 1}
+        params["runs"]["mcaf"]["streams"] = {"audio": "librosa:mean"}
+        params["ablations"] = {"lost": {"base": "gcmn", "variants": variants}}
+    with pytest.raises(SentifuseError, match=r"Add `words_erased_50: {copy_of: words, erase: 0\.5}` to features"):
+        read_params(workspace.root / "params.yaml")
+    with workspace.params() as params:
+        for name, rate in (("half", 0.5), ("none", 1)):  # first, so that one of them has to tune the adapter
+            params["features"].insert(0, name, {"copy_of": "words", "erase": rate})
+    repro = workspace.repro()
+    assert (repro.output.count("tuned on 10"), trained(repro)) == (1, {"lost": 0})
+    assert [repro.counts[name] for name in ("words", "half", "none")] == [(20, 0, 0)] * 3
+    with (workspace.root / "ablations/lost/table.csv").open() as file:
+        assert len({row["mae"] for row in csv.DictReader(file)}) == 4
+    page = (workspace.root / "reports/index.html").read_text()
+    assert "as more of each stream is erased" in page
+    assert re.findall(r"(\w+) reads the steps within an utterance, but", page + repro.output) == ["mcaf", "mcaf"]
 
 
 def test_cross_validation_predicts_every_row_outside_the_test_split_once(workspace):

@@ -1,7 +1,8 @@
 """MISA (Hazarika et al., 2020): each stream has a part that all share and a private part, and a transformer joins them.
 
-Departures: the LSTMs are at most 64 wide, not as wide as their features. The transformer is pre-norm, and its
-feed-forward layer is four times the width, not 2,048. Similarity is always by CMD, never by the adversary.
+Departures: the LSTMs are at most 64 wide, not as wide as their features. The transformer is pre-norm with a
+last norm, and its feed-forward layer is four times the width, not 2,048. Similarity is by CMD, never by the adversary.
+The difference loss does not grow with the batch or for a narrower head, where it would stop all learning.
 
     B batch    S streams    d width
 """
@@ -20,6 +21,7 @@ from sentifuse.numerics.masking import masked_mean
 
 WIDEST_LSTM = 64
 MOMENTS = 5
+OVERLAP_SCALE = 16 / 128  # the batch size over the width, in MMSA
 
 
 def moment_discrepancy(x: Tensor, y: Tensor, present: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ def overlap(x: Tensor, y: Tensor, present: Tensor) -> Tensor:
     """How far x and y, (B, d), are from orthogonal over the rows that are present, each centred and of length 1."""
     x, y = ((z - masked_mean(z, present, dim=0)) * present[:, None] for z in (x, y))
     x, y = (z / (z.detach().norm(dim=1, keepdim=True) + 1e-6) for z in (x, y))
-    return (x.T @ y).square().mean()
+    return (x.T @ y * OVERLAP_SCALE / present.sum().clamp(min=1)).square().sum()
 
 
 class StackedLSTMs(nn.Module):
@@ -68,6 +70,7 @@ class MISA(nn.Module):
             TransformerLayer(width, settings.attention_heads, 4 * width, settings.dropout)
             for _ in range(settings.layers)
         )
+        self.norm = nn.LayerNorm(width)
         self.outputs = nn.Sequential(
             nn.Linear(2 * streams * width, streams * width),
             nn.Dropout(settings.dropout),
@@ -84,7 +87,7 @@ class MISA(nn.Module):
         parts, mask = torch.stack([*private, *shared], dim=1), torch.stack(2 * present, dim=1)  # (B, 2S, d)
         for layer in self.fusion:
             parts = layer(parts, mask)
-        fused = parts.flatten(1)
+        fused = (self.norm(parts) * mask[..., None]).flatten(1)
         losses = {} if batch.targets is None else self._losses(vectors, shared, private, present)
         return Output(self.outputs(fused), losses, {"fused": fused})
 

@@ -75,9 +75,9 @@ medium:
   frozen: {batch_size: 64, lr: 0.003, epochs: 8, anneal: true, input_decay: 60}
 mosi:
   mcaf_tuned:
-    about: MCAF on the tuned text encoders
+    about: MCAF on BERT's tokens, each beside the tuned encoders' readings
     head: mcaf
-    streams: {text: [roberta_tuned, modernbert_tuned], audio: [whisper], face: [dinov2]}
+    streams: {text: [bert, "roberta_tuned:mask", modernbert_tuned], audio: [whisper], face: [dinov2]}
     seeds: 5
     lr: 0.001
     stream_dropout: 0.15

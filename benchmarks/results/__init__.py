@@ -1,0 +1,1 @@
+"""The command that makes the tables of scores in the docs."""
