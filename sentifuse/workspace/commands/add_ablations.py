@@ -30,7 +30,7 @@ def add_ablation_set(params_file: Path, name: str) -> list[str]:
                 document["ablations"][title] = study | {"variants": variants}
                 notes.append(f"Added {title}, with {len(variants)} variants.")
                 copies |= _lacking_copies(before, study)
-        for copy, settings in copies.items():
+        for copy, settings in reversed(copies.items()):
             if copy in before.features:
                 raise SentifuseError(f"features.{copy} is not the erased text that its name says. Rename it.")
             document["features"].insert(0, copy, one_line(settings))  # at the end it would follow the next comment

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -30,6 +31,11 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+@cache
+def _validator(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
 def build(kind: type[Settings], raw: Any, place: str) -> Settings:
     types = {f.name: f.type for f in fields(kind) if f.metadata != DERIVED}  # type: ignore[arg-type]
     given = mapping(raw, place, types)
@@ -37,7 +43,8 @@ def build(kind: type[Settings], raw: Any, place: str) -> Settings:
         if str(types[key]).startswith("tuple[") and value is not None:
             given[key] = as_list(value)  # `layers: 6` means `layers: [6]`
     try:
-        return TypeAdapter(kind).validate_python(given)
+        settings: Settings = _validator(kind).validate_python(given)
+        return settings
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join([place, *(step for step in first["loc"] if isinstance(step, str))])
