@@ -15,7 +15,7 @@ mosi-paper:
 
 mosi-paper-frozen:
   init: [*mosi, --preset paper]
-  params: {features: {roberta_tuned: {adapt: false}, bert_tuned: {adapt: false}}}
+  params: {features: {roberta: {adapt: false}, bert: {adapt: false}}}
 
 mosi-light:
   init: [*mosi]

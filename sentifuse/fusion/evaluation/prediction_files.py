@@ -39,7 +39,10 @@ def write_predictions(
     ]
 
     def cells(row: Prediction) -> list[object]:
-        own = dict(zip(names[row.target], (f"{value:.6g}" for value in row.probabilities), strict=False))
+        own = {
+            name: f"{value:.6g}"
+            for name, value in zip(names[row.target] if row.probabilities else (), row.probabilities, strict=True)
+        }
         # str() of a float32 is the shortest text that reads back as the same number.
         prediction = row.prediction if isinstance(row.prediction, str) else str(np.float32(row.prediction))
         last = [*(getattr(row, name) for name in more), *(times[row.id] if times else ())]

@@ -4,7 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sentifuse.errors import SentifuseError
+import numpy as np
+
+from sentifuse.errors import SentifuseError, first_few
 from sentifuse.files import digest, read_json, remove, write_file, write_json
 from sentifuse.manifests.columns import USUAL_NAMES, find_roles
 from sentifuse.manifests.formats.editor import append_rows, fill_cells
@@ -13,13 +15,14 @@ from sentifuse.manifests.formats.tables import Table, format_csv
 from sentifuse.manifests.labels import CHANNELS
 from sentifuse.manifests.media import Clip, MediaFolder
 from sentifuse.pipeline.media.decoding import tracks_of
-from sentifuse.pipeline.media.speech_detection import find_speech
+from sentifuse.pipeline.media.speech_detection import Stretch, find_speech
 from sentifuse.pipeline.settings import Unreadable
 from sentifuse.pipeline.transcribing.segments import Segment, as_utterances, in_batches
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 HEADER = ("file", "start", "end", "text")
 EACH = "each"
+LISTED = 5
 
 
 def segment_recordings(
@@ -45,16 +48,15 @@ def segment_recordings(
         sound = path if "audio" in tracks_of(path) else folder.sound_beside(path) or path
         progress = output.with_name(f".{output.name}.{digest(name)}.json")
         try:
-            segments = _segments(
-                Clip(sound, channel=CHANNELS.get(channel or "", 0)), by_channel, model, language, progress
-            )
+            stretches = find_speech(recording := Clip(sound, channel=CHANNELS.get(channel or "", 0)), by_channel)
+            segments = _segments(recording, stretches, model, language, progress)
         except Unreadable as reason:
             faults.append(f"{path}: {reason}")
             continue
         if segments:
             _add(output, [_cells(name, one, by_channel is not False) for one in segments])
         remove(progress)
-        yield f"{name}: {_summary(segments, bool(model))}"
+        yield f"{name}: {_summary(segments, bool(model))}{_left_out(stretches, segments)}"
     if faults:
         raise SentifuseError(
             "\n".join([*faults, "These are not in the table. Mend or remove them, and run this again."])
@@ -66,10 +68,10 @@ def segment_recordings(
 
 
 def _segments(
-    recording: Clip, by_channel: bool | None, model: str, language: str | None, progress: Path
+    recording: Clip, stretches: Sequence[Stretch], model: str, language: str | None, progress: Path
 ) -> list[Segment]:
     """Each batch is saved in `progress`, which counts only for the same file, stretches and settings."""
-    stretches, stat = find_speech(recording, by_channel), recording.path.stat()
+    stat = recording.path.stat()
     job = digest([stat.st_size, stat.st_mtime_ns, stretches, model, language])
     batches = (read_json(progress) if progress.exists() else {}).get(job, []) if model else []
     for batch in in_batches(recording, stretches, model, language, done=len(batches)):
@@ -100,6 +102,14 @@ def _add(output: Path, rows: Sequence[dict[str, str]]) -> None:
 def _read(output: Path) -> Table:
     needs = f"`segment` adds only to a table with the columns {', '.join(HEADER)}. Name another file."
     return read_table(output, lambda header: set(HEADER) <= set(header), needs, may_be_empty=True)
+
+
+def _left_out(stretches: Sequence[Stretch], segments: Sequence[Segment]) -> str:
+    """What the voice detector found, but Whisper heard no words in."""
+    starts, ends, channels = np.array([one[:3] for one in segments]).reshape(-1, 3).T
+    lost = [s for s in stretches if not ((starts < s.end) & (ends > s.start) & (channels == s.channel)).any()]
+    times = first_few([f"{one.start:.0f} s" for one in lost], LISTED)
+    return f". Sounds with no words are left out: {len(lost)}, at {times}" if lost else ""
 
 
 def _summary(segments: Sequence[Segment], is_transcribed: bool) -> str:

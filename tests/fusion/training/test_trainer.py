@@ -30,6 +30,11 @@ def run(request):
     )
 
 
+def for_some_heads(test):
+    """For what the trainer does alike for all: a plain head, and one with hooks that reads steps."""
+    return pytest.mark.parametrize("run", ["late", "mmim"], indirect=True)(test)
+
+
 def corpus(folder, labels=LABELS, text=TEXT):
     manifest = Manifest(Utterance(f"{i:03}", "1", split, labels[i]) for i, split in enumerate(SPLITS))
     ids = [u.id for u in manifest]
@@ -63,6 +68,7 @@ def test_a_seed_gives_the_same_numbers_and_another_seed_others(tmp_path, run):
     assert first == again != other
 
 
+@for_some_heads
 def test_nothing_of_the_test_split_reaches_training(tmp_path, run):
     run, is_test = replace(run, epochs=2), np.array(SPLITS) == "test"
     altered = corpus(tmp_path / "b", LABELS - 99 * is_test, TEXT + 99 * is_test[:, None])
@@ -72,6 +78,7 @@ def test_nothing_of_the_test_split_reaches_training(tmp_path, run):
     assert first == second
 
 
+@for_some_heads
 def test_training_stops_when_validation_does_not_improve(tmp_path, run):
     run = replace(run, epochs=50, patience=2)
     backwards = np.where(np.array(SPLITS) == "valid", 100 - LABELS, LABELS)
@@ -108,6 +115,7 @@ def test_a_saved_model_predicts_the_same(tmp_path, run):
     )
 
 
+@for_some_heads
 def test_a_linear_path_is_a_fixed_share_of_ridge_and_is_saved_with_the_head(tmp_path, run):
     run, (manifest, stores) = replace(run, epochs=1, linear_path=0.5), corpus(tmp_path)
     data, ridge = RunData(manifest, stores, run, CPU), replace(run, model=HEADS["ridge"]())

@@ -41,6 +41,15 @@ def test_the_best_preset_tunes_its_encoders_where_there_is_text_enough(tmp_path,
     ]
 
 
+@pytest.mark.parametrize(("different", "label", "tuned"), [(200, "1", True), (2, "1", False), (200, "", False)])
+def test_the_paper_preset_tunes_its_encoders_unless_there_is_nothing_to_tune_on(
+    tmp_path, saved, different, label, tuned
+):
+    rows = "".join(f"It was good {n % different} times,{label and n % 3 - 1}\n" for n in range(200))
+    params, _ = init(tmp_path, saved(f"text,label\n{rows}"), preset="paper", language="en")
+    assert {name: feature.is_adapted for name, feature in params.features.items()} == {"roberta": tuned, "bert": tuned}
+
+
 @pytest.mark.parametrize(("rows", "annealed"), [(900, set()), (2000, {"gcmn", "frozen"})])
 def test_gcmn_on_frozen_features_gets_a_short_schedule_from_a_thousand_training_rows(tmp_path, saved, rows, annealed):
     table = "".join(f"It was good {n} times,{n % 3 - 1}\n" for n in range(rows))

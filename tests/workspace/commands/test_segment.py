@@ -50,7 +50,9 @@ def test_music_that_fools_the_voice_detector_gets_no_row(tmp_path):
     notes = [(tone(0.4, hertz) + tone(0.4, 1.5 * hertz)) * np.hanning(6400) for hertz in (262, 330, 392) * 3]
     music = np.concatenate([np.random.default_rng(0).normal(0, 0.03, 48_000), *notes], dtype=np.float32)
     path = write_clip(tmp_path / "talk.wav", np.concatenate([music, joined(SOUNDS, 1)[0]]))
-    assert [len(segment(path, tmp_path / f"{n}.csv", model)[0]) for n, model in enumerate(["", TINY_WHISPER])] == [4, 3]
+    (cut, quiet), (heard, said) = (segment(path, tmp_path / f"{n}.csv", m) for n, m in enumerate(["", TINY_WHISPER]))
+    assert (len(cut), len(heard), "left out" in quiet) == (4, 3, False)
+    assert f"Sounds with no words are left out: 1, at {float(cut[0]['start']):.0f} s" in said
 
 
 def test_an_interrupted_run_goes_on_and_hears_nothing_twice(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors import EXTRACTORS
 
 SMALL_BELOW, MEDIUM_FROM, LARGE_FROM = 500, 1000, 8000  # training rows
+NOTHING_TO_TUNE_ON = {"unlabelled", "few_transcripts"}  # sections
 
 Entries = dict[str, dict[str, Any]]
 
@@ -59,6 +60,8 @@ def fit_preset(
             names[original] = changes.pop("name", original)
             fitted = {key: value for key, value in fitting.items() if value and key in feature}
             features[names[original]] = feature | fitted | changes
+            if NOTHING_TO_TUNE_ON.intersection(sections):
+                features[names[original]].pop("adapt", None)
     if taken := [table for table in tables if table in features]:
         raise SentifuseError(f"The {name} preset has a feature called '{taken[0]}'. Give the table another name.")
     features |= tables

@@ -1,7 +1,6 @@
 # The two papers' set-ups. Where they are silent (layers, pooling, GCMN's learning rate), see docs/heads.md.
-# A feature that no run reads is left out.
 features:
-  roberta: &roberta
+  roberta:
     about: the transcript and the two turns before it, read at a prompt's mask
     stream: text
     extractor: text
@@ -9,19 +8,13 @@ features:
     layers: [17, 18, 19, 20]
     prompt: "{text}. It was <mask>."
     pooling: [mask, mean]
-  roberta_tuned:
-    <<: *roberta
-    about: the transcript and the two turns before it, after the encoder is tuned on the training split
     adapt: {epochs: 3}
-  bert: &bert
+  bert:
     about: the transcript, token by token
     stream: text
     extractor: text
     model: google-bert/bert-base-uncased
     pooling: [sequence]
-  bert_tuned:
-    <<: *bert
-    about: the transcript, token by token, after the encoder is tuned on the training split
     adapt: {epochs: 4, depth: 12}
   data2vec:
     about: the voice
@@ -42,23 +35,19 @@ features:
     pooling: [mean, std, sequence]
 
 chinese:
-  roberta: &chinese {name: bert_mask, model: google-bert/bert-base-chinese, layers: [8, 9, 10], prompt: "{text}。我觉得很<mask>。"}
-  roberta_tuned: {<<: *chinese, name: bert_mask_tuned}
+  roberta: {name: bert_mask, model: google-bert/bert-base-chinese, layers: [8, 9, 10], prompt: "{text}。我觉得很<mask>。"}
   bert: {model: google-bert/bert-base-chinese}
-  bert_tuned: {model: google-bert/bert-base-chinese}
   data2vec: {name: hubert, model: TencentGameMate/chinese-hubert-large}
 
 multilingual:
   roberta: {name: xlm_roberta, model: FacebookAI/xlm-roberta-large}
-  roberta_tuned: {name: xlm_roberta_tuned, model: FacebookAI/xlm-roberta-large}
   bert: {model: google-bert/bert-base-multilingual-cased}
-  bert_tuned: {model: google-bert/bert-base-multilingual-cased}
 
 runs:
   gcmn:
     about: CAGMamba's streams, windows, loss and schedule
     head: gcmn
-    streams: {text: [roberta_tuned], audio: [data2vec]}
+    streams: {text: [roberta], audio: [data2vec]}
     context: joined
     window: {text: 2, audio: 1}
     loss: mse
@@ -71,7 +60,7 @@ runs:
   mcaf:
     about: MCAF's streams, sizes and schedule
     head: mcaf
-    streams: {text: [bert_tuned], audio: [librosa], face: [pyfeat]}
+    streams: {text: [bert], audio: [librosa], face: [pyfeat]}
     model: {width: 128, feedforward: 512, flatten_maps: 50}
     stretch: true
     batch_size: 64
@@ -83,9 +72,3 @@ runs:
 # The paper's shorter schedule for the larger corpus.
 mosei:
   mcaf: {epochs: 15, patience: 15, lr: 0.00005}
-
-# With no labels yet, or too few different transcripts, there is nothing to tune on.
-unlabelled: &frozen
-  gcmn: {streams: {text: [roberta]}}
-  mcaf: {streams: {text: [bert]}}
-few_transcripts: *frozen
