@@ -23,7 +23,6 @@ mosi-light:
 
 mosi-missing:
   init: [*mosi]
-  keep: [gcmn]
   studies: [missing]
 
 mosi-mmsa:
@@ -117,10 +116,10 @@ ravdess-studies:
   keep: [gcmn, mcaf]
   studies: [cagmamba, mcaf]
 
-dailydialog:
-  init: ["--labels {data}/dailydialog/label.csv --column label=emotion"]
-  keep: [gcmn]
-  params: {dataset: {targets: {label: {ignore: [no emotion]}}}}
-
 mosi400:
-  init: ["--labels {data}/mosi400/label.csv --media {data}/mosi400/Raw"]
+  init: [&clips "--labels {data}/mosi400/label.csv --media {data}/mosi400/Raw"]
+
+mosi400-missing:
+  init: [*clips]
+  keep: [gcmn]
+  studies: [missing]
