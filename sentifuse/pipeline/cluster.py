@@ -29,7 +29,7 @@ BYTES_PER_WORKER = 4 * 2**30
 MOST_DEATHS = 12  # for each worker, with no task ending in between
 THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "RAYON")
 # oneDNN and torch keep a kernel for each shape. Nearly every clip has its own, so they would only fill the memory.
-FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": 64, "LRU_CACHE_CAPACITY": 16}
+FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "16"}
 LOOPBACK = "127.0.0.1"
 
 Runner = Callable[[FeatureSettings, list[Job]], Outcome]
@@ -142,7 +142,7 @@ def _local_cluster(environments: list[dict[str, str]]) -> Iterator[Client]:
         "distributed.scheduler.allowed-failures": 0,
         "distributed.scheduler.worker-ttl": None,  # an encoder may hold the interpreter for minutes
         # In place of Dask's own, which allow one thread and make malloc hand each freed tensor back to the system.
-        "distributed.nanny.pre-spawn-environ": {f"{pool}_NUM_THREADS": threads for pool in THREAD_POOLS} | FEW_KERNELS,
+        "distributed.nanny.pre-spawn-environ": {f"{pool}_NUM_THREADS": threads for pool in THREAD_POOLS},
         # Watching itself would take 5% of a core.
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "1s",
@@ -165,7 +165,9 @@ def _local_cluster(environments: list[dict[str, str]]) -> Iterator[Client]:
         dask.config.set(config),
         SpecCluster(
             scheduler={"cls": Scheduler, "options": scheduler},
-            workers={i: {"cls": Nanny, "options": worker | {"env": env}} for i, env in enumerate(environments)},
+            workers={
+                i: {"cls": Nanny, "options": worker | {"env": FEW_KERNELS | env}} for i, env in enumerate(environments)
+            },
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,

@@ -11,6 +11,7 @@ import pytest
 
 from sentifuse.cache.keys import Recipe
 from sentifuse.cache.shards import Shard
+from sentifuse.pipeline import cluster
 from sentifuse.pipeline.cluster import worker_environments
 from sentifuse.pipeline.extraction import CRASHED, encode_jobs, write_shards
 from sentifuse.pipeline.extractors.speech import SpeechSettings
@@ -91,3 +92,9 @@ def test_long_clips_of_one_task_are_not_all_held_at_once():
             return [len(inputs)] * len(inputs)
 
     assert list(run_jobs(Counting(), [Job(str(n), (), 1) for n in range(5)]).rows.values()) == [2, 2, 2, 2, 1]
+
+
+def test_workers_keep_few_kernels_though_their_parent_keeps_many(monkeypatch):
+    monkeypatch.setenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
+    with cluster._local_cluster([{}]) as client:
+        assert list(client.run(os.getenv, "ONEDNN_PRIMITIVE_CACHE_CAPACITY").values()) == ["64"]
