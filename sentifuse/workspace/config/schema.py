@@ -1,6 +1,6 @@
 """Building settings from YAML's mappings, with errors that name the place and the nearest known key."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from sentifuse.errors import DERIVED, SentifuseError, suggest
 
 Settings = TypeVar("Settings")
+_validator: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)  # making one takes far longer than using it
 
 
 def lookup(entries: Mapping[str, Settings], name: Any, what: str) -> Settings:
@@ -29,11 +30,6 @@ def mapping(raw: Any, place: str, known: Collection[str] | None = None) -> dict[
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-@cache
-def _validator(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def build(kind: type[Settings], raw: Any, place: str) -> Settings:
