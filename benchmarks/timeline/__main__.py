@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.timeline.browser import time_page, write_page
 from benchmarks.timeline.recordings import RATE, join_clips, read_rows, repeat
 from benchmarks.timing import whole_process
 from sentifuse import Predictor, read_labels
@@ -116,6 +117,11 @@ class Bench:
         done = whole_process(self.folder, "sentifuse", "predict", self.run, path, "--html=hour.html")
         print(f"An hour: {describe(path)[0] / done.seconds:.2f} times real time, {done.total_gigabytes:.2f} GB in all")
 
+    def browser(self) -> None:
+        repeat(self.recordings, 7200, path := self.folder / "two-hours.mp4")
+        write_page(page := path.with_suffix(".html"), path, read_labels(self.options.clips / "label.csv").targets[0])
+        time_page(page)
+
     def _sound(self, row: dict) -> np.ndarray:
         return read_audio([Clip(self.recordings[0].with_name(row["file"]), row["start"], row["end"])], RATE)
 
@@ -141,7 +147,7 @@ class Bench:
 
 
 if __name__ == "__main__":
-    parts = ["segment", "segment_rival", "clips", "no_speech", "page", "hour"]
+    parts = ["segment", "segment_rival", "clips", "no_speech", "page", "hour", "browser"]
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--clips", type=Path, required=True)
