@@ -102,6 +102,11 @@ meld-studies:
   keep: [gcmn]
   studies: [cagmamba, robustness]
 
+dailydialog:
+  init: ["--labels {data}/dailydialog/label.csv --column label=emotion"]
+  keep: [gcmn]
+  params: {dataset: {targets: {label: {ignore: [no emotion]}}}}
+
 ravdess-speech:
   init:
     - &ravdess --labels {data}/ravdess8/label.csv --media {data}/ravdess8/Raw --column label=emotion --folds fold --preset best
