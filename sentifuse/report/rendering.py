@@ -1,6 +1,7 @@
 """What the pages share: their templates, and the way that they point to a clip."""
 
 import os
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 PLAYER_TITLES = {"text": "Text", "audio": "Voice", "face": "Face", "context": "Context"}
 
 
+@cache
 def templates() -> Environment:
     """Escaping is on for every value: transcripts, ids, titles and reasons come from users' files."""
     loader = PackageLoader("sentifuse.report")

@@ -2,6 +2,7 @@
 
 Starting a process is most of what a test of the stages would otherwise spend. DVC, git and every file are real.
 Dask is left out: a stage encodes in its own process. DVC gets a quicker YAML parser, in `parse_yaml`.
+The report's figures are built but not drawn, which tests/report and the tests with real processes see to.
 """
 
 import copy
@@ -31,14 +32,18 @@ from sentifuse.pipeline import cluster, lora  # noqa: F401
 from sentifuse.pipeline.extractors.acoustics import AcousticSettings
 from sentifuse.pipeline.media import decoding, face_detection  # noqa: F401
 from sentifuse.pipeline.tasks import run_task
+from sentifuse.report import plots, rendering
 from sentifuse.workspace import predicting  # noqa: F401
 from sentifuse.workspace.commands import search, store_export  # noqa: F401
+from sentifuse.workspace.config.params import read_params
 from sentifuse.workspace.runs import training  # noqa: F401
 from sentifuse.workspace.stages import report  # noqa: F401
+from tests.media import DEMO
 
 LATE_IMPORTS = [
     *("networkx", "pathspec", "pydantic.dataclasses", "dvc_data.index", "pygit2"),
     *("dulwich.porcelain", "dvc.repo.reproduce", "dvc.repo.index", "dvc.parsing", "dvc.dependency", "dvc.fs.dvc"),
+    *("dvc.repo.experiments.queue.celery", "dvc.repo.datasets", "dvc.repo.plots"),
     *("matplotlib.backends.backend_svg", "matplotlib.backends.backend_agg", "sklearn.manifold", "cloudpickle"),
 ]
 
@@ -96,6 +101,10 @@ dvc.stage.run._run = run_stage
 for name in LATE_IMPORTS:
     importlib.import_module(name)
 cluster.run_tasks = lambda settings, tasks: (run_task(settings, jobs) for jobs in tasks)
+plots._data_url = lambda _figure: "data:,"
+read_params(DEMO.parent / "params.yaml")  # which makes the validators
+for name in rendering.templates().list_templates(["html"]):
+    rendering.templates().get_template(name)
 AcousticSettings().load()
 _ = transformers.BertModel, transformers.BertTokenizer, transformers.AutoModel, transformers.AutoTokenizer
 cpu_kernel.DecayedReach.apply(*(torch.ones(shape, requires_grad=True) for shape in ((1, 1, 1), (1, 1), (1, 1, 1))))

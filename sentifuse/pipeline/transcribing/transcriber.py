@@ -20,7 +20,7 @@ from sentifuse.pipeline.transcribing.network import Decoded, Whisper
 from sentifuse.pipeline.transcribing.word_times import Word, timed_words
 
 WINDOW = 30 * RATE  # what Whisper was trained on
-# It hears as well in a shorter window, if that is not too short and ends in some silence.
+# It hears nearly as well in a shorter window, if that is not too short and ends in some silence.
 SHORTEST_WINDOW, SILENCE = 12 * RATE, 2 * RATE
 LEAST_CONFIDENCE, MOST_NO_SPEECH = -1, 0.6  # as in Whisper's own code
 SECONDS_PER_BATCH = {"cpu": 120, "gpu": 1920}
