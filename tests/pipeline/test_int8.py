@@ -104,6 +104,25 @@ def test_a_model_that_int8_harms_runs_as_a_small_job_does(monkeypatch):
     np.testing.assert_equal(*(WHISPER.for_job(size).load().encode(waves) for size in (1, 10**9)))
 
 
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_without_bf16_only_the_kind_of_layer_that_int8_harms_stays_in_fp32(has_bf16, monkeypatch):
+    monkeypatch.setattr(int8, "computes_in_bf16", lambda _: has_bf16)
+    torch.manual_seed(0)
+    blocks = [torch.nn.ModuleDict({kind: torch.nn.Linear(64, 64) for kind in ("firm", "frail")}) for _ in range(2)]
+    inputs = torch.randn(40, 64)
+
+    @torch.no_grad()
+    def encode():
+        outputs = (block["firm"](inputs) + (100 * block["frail"](inputs)).sin() for block in blocks)
+        return [{"mean": sum(outputs).numpy()}]
+
+    exact = encode()
+    assert int8.convert(torch.nn.ModuleList(blocks), encode) != has_bf16
+    for block in blocks:
+        assert [isinstance(layer.forward, int8.Int8Linear) for layer in block.values()] == [not has_bf16, False]
+    assert int8.centred_cosines(exact, encode(), "mean").min() > 0.999
+
+
 def test_a_small_job_starts_no_cluster_unless_the_user_has_chosen_workers(monkeypatch, tiny_bert):
     settings = TextSettings(model=tiny_bert)
     monkeypatch.setattr("sentifuse.pipeline.cluster.run_tasks", None)

@@ -7,7 +7,8 @@ Each token is rounded on a scale of its own, so the other rows of a batch make n
 """
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 
 import numba
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sentifuse.cache.shards import Array, Views
+from sentifuse.device import computes_in_bf16
 
 BLOCK = 32  # channels that are rotated together
 ZERO_POINT, LEVELS = 128, 127  # oneDNN is fast only on unsigned inputs
@@ -27,24 +29,37 @@ LEAST_MEAN_COSINE = 0.997
 def convert(model: nn.Module, encode: Callable[[], Sequence[Views]], least_cosine: float = LEAST_MEAN_COSINE) -> bool:
     """Switch an fp32 model's linear layers to int8, unless that changes what `encode` gives. Return whether it did.
 
-    `encode` runs the model on fixed inputs, which calibrate the layers too.
+    `encode` runs the model on fixed inputs, which calibrate the layers too. If the model falls short as a whole, one
+    kind of layer may stay in fp32, such as every attention's queries. That beats all of it in fp32, but not in bf16.
     """
-    layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    layers = {module: name for name, module in model.named_modules() if isinstance(module, nn.Linear)}
     inputs: dict[nn.Module, list[Tensor]] = {}
     hooks = [layer.register_forward_pre_hook(partial(_record, inputs), prepend=True) for layer in layers]
     exact = encode()
     for hook in hooks:
         hook.remove()
-    used = [layer for layer in layers if layer in inputs]
-    for layer in used:
-        layer.forward = Int8Linear(layer, torch.cat(inputs.pop(layer)))  # type: ignore[method-assign, assignment]
-    rounded = encode()
-    agrees = all(centred_cosines(exact, rounded, view).mean() >= least_cosine for view in exact[0])
-    for layer in used:
-        if agrees:
-            layer.weight.data = torch.empty(0)
-        else:
-            del layer.forward
+    rounded = {layer: Int8Linear(layer, torch.cat(inputs.pop(layer))) for layer in layers if layer in inputs}
+    kinds = {layer: re.sub(r"\d+\.", "", layers[layer]) for layer in rounded}
+
+    def switch(spared: Container[str]) -> None:
+        for layer, kind in kinds.items():
+            vars(layer).pop("forward", None)
+            if kind not in spared:
+                layer.forward = rounded[layer]  # type: ignore[method-assign, assignment]
+
+    @cache
+    def cosine(spared: tuple[str, ...]) -> float:
+        switch(spared)
+        rows = encode()
+        return min(centred_cosines(exact, rows, view).mean() for view in exact[0])
+
+    spared: tuple[str, ...] = ()
+    if cosine(spared) < least_cosine and not computes_in_bf16("cpu"):
+        spared = max(((kind,) for kind in dict.fromkeys(kinds.values())), key=cosine, default=spared)
+    agrees = cosine(spared) >= least_cosine
+    switch(spared if agrees else kinds.values())
+    for layer in (layer for layer in rounded if "forward" in vars(layer)):
+        layer.weight.data = torch.empty(0)
     for weights in model.parameters() if agrees else ():  # these few would keep the whole checkpoint's file in memory
         weights.data = weights.data.clone()
     return agrees
