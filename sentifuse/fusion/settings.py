@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from sentifuse.errors import require
 from sentifuse.fusion.heads.settings import HeadSettings
 
-TRAINER_VERSION = 6  # raise it, or a head's version, when the same settings give other numbers or other files
+TRAINER_VERSION = 7  # raise it, or a head's version, when the same settings give other numbers or other files
 MOST_TURNS, WHOLE_DIALOGUE = 100, 10**9  # of a window
 
 StreamName = Literal["text", "audio", "face"]

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from sentifuse.manifests.formats.tables import Table
 
 MOST_CLASSES = 200
-PRIOR_SHIFTS = (0, 0.2, 0.4, 0.6, 0.8, 1)  # how much of the training prior is taken off the logits
+PRIOR_SHIFTS = [tenths / 10 for tenths in range(11)]  # how much of the training prior is taken off the logits
+SHARPNESS = 3  # the factor on the logits for soft F1 scores
 FEW_ROWS = 5
 
 
@@ -100,14 +101,14 @@ class Classes(ProbabilityTarget):
         """Logit adjustment, then temperature scaling.
 
         A head rarely predicts a rare class. So as much of the training prior is taken off its logits as gives the best
-        sum of the main F1 and the macro F1.
+        sum of the main F1 and the macro F1. Those are soft, since a few rows on the border would sway the hard ones.
         """
         log_prior = np.log((training.sum(axis=0) + 1) / (len(training) + self.width))
         is_seen = np.where(training.any(axis=0), 1, 0).astype(np.float32)  # a class with no training row gets no help
         logits = outputs * (first := self.best_scale(outputs, encoded))
 
         def merit(shift: Matrix) -> float:
-            guess = np.eye(self.width, dtype=np.float32)[(logits + shift).argmax(axis=1)]
+            guess = self.probabilities((SHARPNESS * (logits + shift)).astype(np.float32))
             scores = self.metrics(encoded, guess, np.ones((1, len(encoded))))
             return float(np.nan_to_num(scores[self.main_metric] + scores["f1_macro"]).item())
 

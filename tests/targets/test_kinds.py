@@ -102,6 +102,16 @@ def test_a_rare_class_is_predicted_more_often_and_the_predicted_classes_probabil
     assert plain_chances.mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.01)
 
 
+def test_the_help_for_a_rare_class_hardly_depends_on_which_rows_validate():
+    rng, shifts = np.random.default_rng(0), []
+    logits = (rng.normal(size=(40_000, 4)) + np.array([0, 0, 2, -1])).astype(np.float32)
+    truth = drawn(rng, logits)
+    for rows in np.split(np.arange(len(logits)), 40):
+        scale, shift, _ = CLASSES.calibrate(logits[rows], truth[rows], truth)
+        shifts.append(shift[3] / scale[3])
+    assert np.std(shifts) < 0.2 * np.mean(shifts), np.std(shifts) / np.mean(shifts)
+
+
 def test_each_flags_threshold_gives_its_best_f1_on_the_rows_that_set_it():
     rng = np.random.default_rng(0)
     logits = (rng.normal(size=(300, 4)) - [0, 1, 2, 3]).astype(np.float32)
