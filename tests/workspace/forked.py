@@ -2,7 +2,7 @@
 
 Starting a process is most of what a test of the stages would otherwise spend. DVC, git and every file are real.
 Dask is left out: a stage encodes in its own process. DVC gets a quicker YAML parser, in `parse_yaml`.
-The report's figures are built but not drawn, which tests/report and the tests with real processes see to.
+The two figures that every GCMN run has are built but not drawn, which the tests with real processes see to.
 """
 
 import copy
@@ -14,6 +14,7 @@ import re
 import shlex
 import sys
 import traceback
+from unittest import mock
 
 import dvc.api
 import dvc.cli
@@ -101,7 +102,8 @@ dvc.stage.run._run = run_stage
 for name in LATE_IMPORTS:
     importlib.import_module(name)
 cluster.run_tasks = lambda settings, tasks: (run_task(settings, jobs) for jobs in tasks)
-plots._data_url = lambda _figure: "data:,"
+undrawn = mock.patch.object(plots, "_data_url", lambda _figure: "data:,")
+plots.run_figure, plots.gates_figure = undrawn(plots.run_figure), undrawn(plots.gates_figure)
 read_params(DEMO.parent / "params.yaml")  # which makes the validators
 for name in rendering.templates().list_templates(["html"]):
     rendering.templates().get_template(name)
