@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sentifuse.pipeline.settings import Unreadable as Unreadable
     from sentifuse.workspace.predicting import Predictor as Predictor
 
-__version__ = "0.7.1"
+__version__ = "0.7.2"
 
 _MODULES = {
     "Batch": "fusion.batch",

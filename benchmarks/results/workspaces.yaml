@@ -94,8 +94,21 @@ meld-sentiments:
 
 meld-adapted:
   init: [*meld]
-  keep: [gcmn]
-  params: {features: {roberta: {adapt: {epochs: 2}}}, runs: {gcmn: {input_decay: 15}}}
+  keep: []
+  params:
+    features:
+      tuned:
+        extractor: text
+        model: FacebookAI/roberta-large
+        layers: [17, 18, 19, 20]
+        prompt: '"{text}" I feel <mask>.'
+        pooling: [mask]
+        name_speakers: true
+        adapt: {epochs: 1, history: 2}
+    runs:
+      adapted: {like: gcmn, streams: {text: [tuned]}}
+      all: {like: best, streams: &all {text: [roberta, modernbert, tuned]}}
+      ridge: {like: best, streams: *all, head: ridge, seeds: 1}
 
 meld-studies:
   init: ["--labels {data}/meld --dataset meld"]

@@ -60,6 +60,11 @@ class FeatureSettings:
     def views(self) -> list[str]:
         return sorted(self.pooling)
 
+    @property
+    def history(self) -> int:
+        """How many earlier turns go into an utterance's own row."""
+        return 0
+
     def text_of(self, speaker: str, transcript: str) -> str:
         """What a feature that reads text is given for one turn."""
         return transcript

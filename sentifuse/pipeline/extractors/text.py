@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ TOKENS_PER_BATCH = {"cpu": 1024, "gpu": 32768}
 LARGE_JOB, LARGE_JOB_IN_FP32 = 40_000, 15_000
 MAX_WINDOW = 2048  # tokens, even for encoders that take more: attention's memory grows with the square
 MAX_CHARACTERS = 100_000
+MOST_HISTORY = 100  # turns
 STOPS = tuple(".!?。！？")
 
 TextPooling = Literal["mean", "std", "first", "last", "mask", "sequence"]
@@ -45,11 +46,13 @@ class Adaptation:
     lr: float = 1e-3
     batch_size: int = 16
     seed: int = 0
+    history: int = 0  # so many earlier turns stand before the prompt, in tuning and in encoding
 
     def __post_init__(self) -> None:
         for name in ("rank", "depth", "epochs", "lr", "batch_size"):
             require(0 < getattr(self, name) < float("inf"), f"{name} must be above 0")
         require(self.seed >= 0, "seed must be 0 or more")
+        require(0 <= self.history <= MOST_HISTORY, f"history must be from 0 to {MOST_HISTORY}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +80,7 @@ class TextSettings(EncoderSettings):
         require(self.adapt is None or self.layers != (0,), "adapt needs a layer above 0 in layers")
         require(not self.adapter or self.adapt is not None, "adapter needs the `adapt` settings that it was tuned with")
         require(bool(re.fullmatch("([0-9a-f]{32})?", self.adapter)), "adapter must be the hash that `store ls` shows")
+        require(not (self.history and self.context), "`history` reads the earlier turns already, so take `context` out")
         require(0 <= self.erase <= 1, "erase must be from 0 to 1")
         require(
             bool(self.erase) == bool(self.copy_of), "erase and copy_of go together, as in {copy_of: bert, erase: 0.3}"
@@ -86,6 +90,16 @@ class TextSettings(EncoderSettings):
             "mask" not in self.pooling or self.prompt.count(MASK) == 1,
             f"pooling 'mask' needs a prompt with one {MASK}, such as '{TEXT}. It was {MASK}.'",
         )
+
+    def recipe_settings(self) -> dict[str, Any]:
+        settings = super().recipe_settings()
+        if self.adapt and not self.history:
+            del settings["adapt"]["history"]  # as for `in_recipe_if_set`
+        return settings
+
+    @property
+    def history(self) -> int:
+        return self.adapt.history if self.adapt else 0
 
     def text_of(self, speaker: str, transcript: str) -> str:
         return f"{speaker}: {transcript}" if self.name_speakers and speaker else transcript
@@ -151,7 +165,7 @@ class TextExtractor:
 
     def read(self, turns: Sequence[str]) -> str:
         text = " ".join(turns)
-        if len(text) > MAX_CHARACTERS:
+        if len(text.rpartition("\n")[2] if self.settings.history else text) > MAX_CHARACTERS:
             raise Unreadable(f"longer than {MAX_CHARACTERS:,} characters; cut it into utterances")
         return text
 
@@ -161,11 +175,32 @@ class TextExtractor:
         return [self._row_views(*row) for row in zip(windows, views, strict=True)]
 
     def windows(self, texts: Sequence[str]) -> list[list[Window]]:
+        """Each text's windows. With `history`, a text has a turn on each line, and the last is the utterance."""
+        if not self.settings.history:
+            return self._cut(texts)
+        dialogues = [text.split("\n") for text in texts]
+        return [
+            [self._after(turns[:-1], window) for window in own]
+            for turns, own in zip(dialogues, self._cut([turns[-1] for turns in dialogues]), strict=True)
+        ]
+
+    def _cut(self, texts: Sequence[str]) -> list[list[Window]]:
         """Cut each text into windows that fit the encoder, by halving it at a space. No text is dropped."""
         return [
-            [window] if len(window.tokens) <= self.limit else list(chain(*self.windows(_halves(text))))
+            [window] if len(window.tokens) <= self.limit else list(chain(*self._cut(_halves(text))))
             for text, window in zip(texts, self._whole(texts), strict=True)
         ]
+
+    def _after(self, history: Sequence[str], window: Window) -> Window:
+        """Put the earlier turns before a window's prompt: as many of their last tokens as there is room for."""
+        tokenizer, earlier = self.tokenizer, []
+        for turn in history:
+            [own] = self._tokens([turn], [turn + (tokenizer.sep_token or "\n")], 0, add_special_tokens=False)
+            earlier += own
+        earlier = earlier[max(0, len(earlier) + len(window.tokens) - self.limit) :]
+        start = int(window.tokens[0] in (tokenizer.cls_token_id, tokenizer.bos_token_id))
+        mask = None if window.mask_position is None else window.mask_position + len(earlier)
+        return Window([*window.tokens[:start], *earlier, *window.tokens[start:]], mask)
 
     def _whole(self, texts: Sequence[str]) -> list[Window]:
         before, after = self.settings.prompt.split(TEXT)
@@ -176,15 +211,22 @@ class TextExtractor:
         if not prompts:
             return []
         mask, windows = self.tokenizer.mask_token_id, []
-        encoded = self.tokenizer(prompts, return_attention_mask=False, return_offsets_mapping=bool(self.settings.erase))
-        for number, tokens in enumerate(encoded.input_ids):
-            if self.settings.erase:
-                spans = np.array(encoded.offset_mapping[number]).reshape(-1, 2) - len(start)
-                tokens = self._erased(texts[number], tokens, spans)
+        for tokens in self._tokens(texts, prompts, len(start)):
             # A transcript may itself spell the mask token: the prompt's is the outermost on its side.
             masks = [i for i, token in enumerate(tokens) if token == mask]
             windows.append(Window(tokens, masks[0] if MASK in before else masks[-1] if MASK in after else None))
         return windows
+
+    def _tokens(self, texts: Sequence[str], prompts: list[str], start: int, **options: bool) -> list[list[int]]:
+        """The tokens of prompts that each hold their text from the character `start` on."""
+        erases = bool(self.settings.erase)
+        encoded = self.tokenizer(prompts, return_attention_mask=False, return_offsets_mapping=erases, **options)
+        if not erases:
+            return list(encoded.input_ids)
+        return [
+            self._erased(text, tokens, np.array(spans).reshape(-1, 2) - start)
+            for text, tokens, spans in zip(texts, encoded.input_ids, encoded.offset_mapping, strict=True)
+        ]
 
     def _erased(self, text: str, tokens: list[int], spans: NDArray[np.intp]) -> list[int]:
         """`spans` are the tokens' characters in `text`. It seeds the draws, so a higher rate only adds to them."""

@@ -76,5 +76,5 @@ def _with_every_layer(feature: str, settings: object) -> EncoderSettings:
     config = load_pretrained(transformers.AutoConfig.from_pretrained, settings)
     depth = count_layers(getattr(config, "text_config" if settings.reads == "text" else "vision_config", config))
     pooling = tuple(pooling for pooling in settings.pooling if pooling != "sequence") or ("mean",)
-    settings = replace(settings, adapt=None) if isinstance(settings, TextSettings) else settings
+    settings = replace(settings, adapt=None, adapter="") if isinstance(settings, TextSettings) else settings
     return replace(settings, layers=(-1,), keep_layers=tuple(range(depth + 1)), pooling=pooling, context=0)

@@ -8,7 +8,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,11 @@ from sentifuse.cache.shards import DamagedFile
 from sentifuse.cache.store import INDEX_FILE, Store
 from sentifuse.errors import SentifuseError
 from sentifuse.files import DIGEST_LENGTH, digest, file_digest, remove, replace_file, scratch_file
-from sentifuse.manifests.utterances import Manifest
 from sentifuse.pipeline.extractors.text import TextSettings
 from sentifuse.progress import progress_bar
 from sentifuse.targets.objective import Objective
+from sentifuse.workspace.corpus.contents import histories_of
+from sentifuse.workspace.corpus.corpus import Corpus
 from sentifuse.workspace.dvc_outputs import DvcOutputs, drop_damaged_from_dvc
 from sentifuse.workspace.features.requests import recipe_of
 from sentifuse.workspace.features.shard_pool import index_of, locked
@@ -55,58 +55,62 @@ def pooled_adapters(workspace: Workspace, requested: Recipe) -> list[Path]:
     return sorted((workspace.pools / requested.id).glob("?" * DIGEST_LENGTH + ".safetensors"))
 
 
-def with_adapter(workspace: Workspace, feature: str, settings: TextSettings, rows: Manifest) -> TextSettings:
-    """Add the feature's adapter to its settings. If none can be found, tune one on `rows`."""
+def with_adapter(corpus: Corpus, feature: str, settings: TextSettings) -> TextSettings:
+    """Add the feature's adapter to its settings. If none can be found, tune one."""
     if settings.adapter:
-        return _pinned(workspace, feature, settings, rows)
-    requested = recipe_of(settings)
+        return _pinned(corpus, feature, settings)
+    workspace, requested = corpus.workspace, recipe_of(settings)
     with locked(workspace.pools / requested.id):
         pooled = partial(pooled_adapters, workspace, requested)
         found = _intact(workspace, _candidates(workspace, feature, lambda r: as_requested(r) == requested, pooled))
-        path = next(found, None) or _tune(feature, settings, rows, workspace.pools / requested.id)
+        path = next(found, None) or _tune(feature, settings, corpus, workspace.pools / requested.id)
     return replace(settings, adapter=path.stem, adapter_file=str(path))
 
 
-def with_local_adapter(workspace: Workspace, feature: str, settings: TextSettings, rows: Manifest) -> TextSettings:
+def with_local_adapter(corpus: Corpus, feature: str, settings: TextSettings) -> TextSettings:
     """Like `with_adapter`, but never fetch or tune. The settings are unchanged if this machine has no such adapter."""
+    workspace = corpus.workspace
     if (workspace.cache(feature) / INDEX_FILE).exists():
         store = Store(workspace.cache(feature))
         adapter = store.index.recipe.settings.get("adapter", "")
         stored = replace(settings, adapter=adapter)
         if adapter and adapter == settings.adapter and (path := stored_adapter(store)):
-            stored = replace(stored, trained_on=_tuned_on(path, feature, rows))
+            stored = replace(stored, trained_on=_tuned_on(path, feature, corpus))
         if adapter and settings.adapter in ("", adapter) and recipe_of(stored) == store.index.recipe:
             return stored
     pooled = [] if settings.adapter else pooled_adapters(workspace, recipe_of(settings))
     return replace(settings, adapter=pooled[0].stem) if pooled else settings
 
 
-def _pinned(workspace: Workspace, feature: str, settings: TextSettings, rows: Manifest) -> TextSettings:
+def _pinned(corpus: Corpus, feature: str, settings: TextSettings) -> TextSettings:
     """Find a pinned adapter, and return the settings that it was tuned with, so that its rows keep their keys."""
+    workspace = corpus.workspace
     pooled = partial(workspace.pools.glob, f"*/{settings.adapter}.safetensors")
     candidates = _candidates(workspace, feature, lambda r: r.settings["adapter"] == settings.adapter, pooled)
     fault = "is not on this machine, nor in the latest commits' outputs"
     for path in _intact(workspace, candidates):
-        pinned = replace(settings, trained_on=_tuned_on(path, feature, rows), adapter_file=str(path))
+        pinned = replace(settings, trained_on=_tuned_on(path, feature, corpus), adapter_file=str(path))
         if as_requested(recipe_of(pinned)).id == path.parent.name:
             return pinned
         fault = "was tuned with other settings, or by release 0.3.0 on other training rows"
     raise SentifuseError(f"The adapter that is pinned for {feature} {fault}. {UNPIN}")
 
 
-def _tuned_on(path: Path, feature: str, rows: Manifest) -> str:
+def _tuned_on(path: Path, feature: str, corpus: Corpus) -> str:
     """Return the hash of the rows that a pinned adapter was tuned on. Raise if one is no longer a training row."""
     with safe_open(path, "np") as file:
         note = (file.metadata() or {}).get(NOTE)
     if note is None:  # release 0.3.0 noted nothing, and hashed only this, so it fits only the same rows and labels
-        return digest([[u.id, u.label] for u in rows])
-    trained_on, ids = itemgetter("hash", "ids")(json.loads(note))
-    if left := sorted(set(ids) - {u.id for u in rows}):
+        return digest([[u.id, u.label] for u in corpus.adapter_rows])
+    seen = json.loads(note)
+    left = set(seen["ids"]) - {u.id for u in corpus.adapter_rows}
+    left |= set(seen.get("history", ())) - {u.id for u in corpus.manifest if u.split == "train"}
+    if left:
         raise SentifuseError(
-            f"The adapter that is pinned for {feature} was tuned on {left[0]}, which is no longer a labelled "
-            f"training row. {UNPIN}"
+            f"The adapter that is pinned for {feature} was tuned on {min(left)}, which is no longer a "
+            f"{'labelled ' if min(left) in seen['ids'] else ''}training row. {UNPIN}"
         )
-    return str(trained_on)
+    return str(seen["hash"])
 
 
 def _intact(workspace: Workspace, paths: Iterable[Path]) -> Iterator[Path]:
@@ -139,21 +143,24 @@ def _candidates(
             yield from recorded_in(commit)
 
 
-def _tune(feature: str, settings: TextSettings, rows: Manifest, folder: Path) -> Path:
+def _tune(feature: str, settings: TextSettings, corpus: Corpus, folder: Path) -> Path:
     from sentifuse.pipeline.lora import Labels, adapt  # here, since only tuning needs torch in this process
 
-    texts = [settings.text_of(u.speaker, u.text) for u in rows]
+    rows, contents = corpus.adapter_rows, corpus.contents(settings)[0]
+    texts = [contents[u.id].value for u in rows]
     labels = Labels(
         np.hstack([target.encode(rows.labels(target.name)) for target in rows.targets]), Objective(rows.targets)
     )
-    note = {NOTE: json.dumps({"hash": settings.trained_on, "ids": [u.id for u in rows]})}
+    seen = {"hash": settings.trained_on, "ids": [u.id for u in rows]}
+    if histories := histories_of(corpus.manifest, settings):
+        seen["history"] = sorted({turn.id for u in rows for turn in histories[u.id]})
     with progress_bar() as progress, scratch_file(folder) as scratch:
         bar = progress.add_task(f"{feature}, tuning", total=None, count="")
 
         def show(done: int, total: int) -> None:
             progress.update(bar, completed=done, total=total, count=f"{done}/{total} steps")
 
-        adapt(settings, texts, labels, scratch, show, note)
+        adapt(settings, texts, labels, scratch, show, {NOTE: json.dumps(seen)})
         path = replace_file(scratch, folder / f"{file_digest(scratch)}.safetensors")
     print(f"{feature}: tuned on {len(rows)} training utterances, as the adapter {path.stem}")
     return path

@@ -18,7 +18,7 @@ def request_of(corpus: Corpus, feature: str, settings: FeatureSettings) -> Index
     """The rows that the feature needs. For an adapted feature they name the adapter, once this machine has one."""
     settings = with_training_hash(corpus, Revisions(corpus.workspace).pin(settings))
     if isinstance(settings, TextSettings) and settings.adapt:
-        settings = with_local_adapter(corpus.workspace, feature, settings, corpus.adapter_rows)
+        settings = with_local_adapter(corpus, feature, settings)
     return corpus_request(corpus, settings).index
 
 

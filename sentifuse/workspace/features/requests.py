@@ -41,9 +41,9 @@ def with_training_hash(corpus: Corpus, settings: FeatureSettings) -> FeatureSett
     """Add a hash of the transcripts and labels that an adapted feature is tuned on, which is part of its recipe."""
     if not (isinstance(settings, TextSettings) and settings.adapt) or settings.trained_on:
         return settings
-    rows = corpus.adapter_rows
+    rows, contents = corpus.adapter_rows, corpus.contents(settings)[0]
     labels = zip(*(rows.labels(target.name) for target in rows.targets), strict=True)
-    described = [[u.id, settings.text_of(u.speaker, u.text), *own] for u, own in zip(rows, labels, strict=True)]
+    described = [[u.id, contents[u.id].value, *own] for u, own in zip(rows, labels, strict=True)]
     described += [[*target.names] for target in rows.targets if target.names]
     if folded := [u for u in corpus.manifest if u.fold]:  # so that DVC sees a change to what the folds' adapters learn
         described += [[u.id, u.fold, u.label, u.other_labels] for u in folded]

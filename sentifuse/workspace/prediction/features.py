@@ -13,7 +13,7 @@ from sentifuse.errors import SentifuseError
 from sentifuse.manifests.feature_tables import read_feature_table
 from sentifuse.manifests.utterances import Manifest, Utterance
 from sentifuse.pipeline.extraction import CRASHED
-from sentifuse.workspace.corpus.contents import Contents, clip_content, table_contents, text_contents
+from sentifuse.workspace.corpus.contents import Contents, clip_content, histories_of, table_contents, text_contents
 from sentifuse.workspace.features.encoding import encode_rows, require_content
 from sentifuse.workspace.features.requests import make_request, without_rows
 from sentifuse.workspace.paths import HASHES_FILE
@@ -38,12 +38,16 @@ class Features:
         for part in _in_parts(inputs.manifest):
             yield part, {name: self._rows(name, part, contents[name], cached[name], self.cluster) for name in names}
 
-    def with_other_words(self, changed: Manifest, stores: Stores, origins: Mapping[str, str]) -> Stores:
-        """The features of utterances that differ only in their text from those in `stores` that `origins` names."""
+    def with_other_words(
+        self, changed: Manifest, manifest: Manifest, stores: Stores, origins: dict[str, str]
+    ) -> Stores:
+        """The features of utterances that differ only in their text from those of `manifest` that `origins` names."""
         own = {}
         for name, settings in self.run.features.items():
             if settings.reads == "text":
-                own[name] = self._rows(name, changed, text_contents(changed, settings), None, cluster=False)
+                before = histories_of(manifest, settings)
+                histories = {id_: before[origin] for id_, origin in origins.items() if origin in before}
+                own[name] = self._rows(name, changed, text_contents(changed, settings, histories), None, cluster=False)
             else:
                 index = stores[name].index
                 rows = {id_: index.rows[origin] for id_, origin in origins.items() if origin in index.rows}

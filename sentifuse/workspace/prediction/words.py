@@ -38,7 +38,8 @@ def word_effects(
         )
         origins = np.array([row for row, _ in texts])
         ids = {u.id: data.ids[row] for u, row in zip(changed, origins, strict=True)}
-        own = RunData(changed, features.with_other_words(changed, stores, ids), data.run, data.device, data.scalings)
+        encoded = features.with_other_words(changed, data.manifest, stores, ids)
+        own = RunData(changed, encoded, data.run, data.device, data.scalings)
         values = values_in_context(heads, own, data, origins)
         for row in rows:
             *without, whole = values[origins == row]

@@ -41,7 +41,7 @@ def _extract(
     workspace, settings = corpus.workspace, with_training_hash(corpus, settings)
     if isinstance(settings, TextSettings) and settings.adapt:
         original = name.replace(feature, settings.copy_of or feature, 1)  # an erased copy takes that one's adapter
-        settings = with_adapter(workspace, original, settings, corpus.adapter_rows)
+        settings = with_adapter(corpus, original, settings)
 
     def before_publishing(index: Index) -> None:
         check()

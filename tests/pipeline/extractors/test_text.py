@@ -7,7 +7,7 @@ import transformers
 
 from sentifuse.errors import SentifuseError
 from sentifuse.pipeline.encoders.packing import PACKED_MODELS
-from sentifuse.pipeline.extractors.text import TextSettings
+from sentifuse.pipeline.extractors.text import Adaptation, TextSettings
 from tests.media import TINY
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -35,6 +35,22 @@ def test_layers_and_poolings_match_plain_transformers(layers):
         expected = [states.mean(axis=0)[None], states.std(axis=0)[None], states[:1], states[-3:-2], states]
         for pooling, values in zip(poolings, expected, strict=True):
             np.testing.assert_allclose(views[pooling], values, atol=1e-4)
+
+
+def test_earlier_turns_stand_before_the_prompt_as_far_as_there_is_room(tiny_bert):
+    settings = TextSettings(model=tiny_bert, prompt="{text} <mask>", pooling=("mask",), adapt=Adaptation(history=2))
+
+    def seen(text, **changes):
+        extractor = replace(settings, **changes).load()
+        windows = extractor.windows([text])[0]
+        assert all(w.tokens[w.mask_position] == extractor.tokenizer.mask_token_id for w in windows)
+        return [" ".join(extractor.tokenizer.convert_ids_to_tokens(w.tokens)) for w in windows]
+
+    assert seen("good") == ["[CLS] good [MASK] [SEP]"]
+    assert seen("bad film\n[MASK]\ngood") == ["[CLS] bad film [SEP] [MASK] [SEP] good [MASK] [SEP]"]
+    assert seen("bad\ngood", erase=1, copy_of="words") == ["[CLS] [UNK] [SEP] [UNK] [MASK] [SEP]"]
+    assert seen("bad " * 50 + "film\ngood") == [f"[CLS] {'bad ' * 24}film [SEP] good [MASK] [SEP]"]
+    assert sum(window.count("good") for window in seen("bad\n" + "good " * 50)) == 50
 
 
 def test_a_decoder_language_model_is_read_at_its_last_token():

@@ -15,6 +15,7 @@ from sentifuse.workspace.features.revisions import Revisions
 from sentifuse.workspace.paths import Workspace
 from sentifuse.workspace.predicting import Predictor
 from tests.workspace.commands.test_predict import recorded
+from tests.workspace.driver import write_rows
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def tuned_anew(driver):
     paths = Workspace(driver.root, driver.root)
     corpus = Corpus(paths, (params := read_params(paths.params)).dataset)
     settings = with_training_hash(corpus, Revisions(paths).pin(params.features["words"]))
-    return settings.trained_on, with_adapter(paths, "words", settings, corpus.adapter_rows).adapter
+    return settings.trained_on, with_adapter(corpus, "words", settings).adapter
 
 
 def test_no_validation_or_test_row_reaches_the_adapter(adapted):
@@ -92,6 +93,44 @@ def test_a_pinned_adapter_outlives_corrections_but_never_scores_a_row_that_it_sa
     with adapted.params() as params:
         params["features"]["words"]["adapter"] = "f" * 32
     assert "is not on this machine" in adapted.repro(fails=True).output
+
+
+def test_a_history_is_tuned_on_encoded_predicted_and_explained_alike(adapted, tmp_path):
+    with adapted.params() as params:
+        params["features"]["words"]["adapt"]["history"] = 1
+    assert "take `context` out" in adapted.repro(fails=True).output
+    with adapted.params() as params:
+        params["features"]["words"]["context"] = 0
+        params["runs"]["gcmn"] = {"head": "gcmn", "streams": {"text": "words"}, "window": 0, "seeds": 1, "epochs": 2}
+    with adapted.labels() as rows:
+        rows[0]["label"], rows[16]["text"] = "", "not\ngood film"
+    [adapter] = re.findall(r"as the adapter (\w+)", adapted.repro("train@gcmn").output)
+    predictor, expected = (
+        Predictor(shutil.copytree(adapted.root / "runs/gcmn", tmp_path / "run")),
+        recorded(adapted.root / "runs/gcmn"),
+    )
+    results = predictor(adapted.root / "data/labels.csv")
+    assert {r.id: r.prediction for r in results if r.id in expected} == pytest.approx(expected, abs=1e-4)
+
+    def last(*texts, **options):
+        rows = [{"dialogue": "a", "turn": turn, "text": text} for turn, text in enumerate(texts)]
+        return predictor(write_rows(tmp_path / "new.csv", rows), **options)[-1]
+
+    whole = last("bad", "not good", explain=True)
+    assert last("very good", "bad", "not good").prediction == pytest.approx(whole.prediction, abs=1e-5)
+    assert abs(last("very good", "not good").prediction - whole.prediction) > 1e-4
+    lost = [whole.prediction - last("bad", text).prediction for text in ("good", "not")]
+    assert [word["effect"] for word in whole.words] == pytest.approx(lost, abs=1e-5)
+
+    with adapted.params() as params:
+        params["features"]["words"]["adapter"] = adapter
+    with adapted.labels() as rows:
+        rows[17]["text"] = "very bad"
+    assert adapted.repro("extract@words").counts == {"words": (2, 18, 0)}
+    assert "layer" in adapted.run("sentifuse", "probe", "words")
+    with adapted.labels() as rows:
+        rows[0]["mode"] = "test"  # it has no label, but was read as the next turn's history
+    assert "was tuned on synthetic01/1, which is no longer a training row" in adapted.repro(fails=True).output
 
 
 def test_no_training_turn_is_joined_into_a_test_turns_adapted_context(adapted):
