@@ -4,13 +4,14 @@ A fix's name enters the key of those rows, so they are encoded again and no othe
 entry. Where a change reaches every row of an extractor, raise that extractor's `version` instead.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 
 from sentifuse.manifests.media import MediaInfo
-from sentifuse.pipeline.settings import FeatureSettings
+from sentifuse.pipeline.settings import EncoderSettings, FeatureSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,18 @@ def _has_uneven_sound(settings: FeatureSettings, traits: ClipTraits | None) -> b
     return traits.media_info.gaps or traits.media_info.tracks or (traits.media_info.late and traits.start is not None)
 
 
-FIXES = (Fix("seek before the origin", _seeks), Fix("sound by its timestamps and tracks", _has_uneven_sound))
+def _rounds_a_wide_whisper(settings: FeatureSettings, _: ClipTraits | None) -> bool:
+    """Select Whisper-medium and larger ones that are `fast`. They ran in bf16 or int8, which changes their values."""
+    if not isinstance(settings, EncoderSettings) or settings.precision != "fast":
+        return False
+    return bool(re.search("whisper.(medium|large)", settings.model, re.IGNORECASE))
+
+
+FIXES = (
+    Fix("seek before the origin", _seeks),
+    Fix("sound by its timestamps and tracks", _has_uneven_sound),
+    Fix("wide Whispers in fp32", _rounds_a_wide_whisper),
+)
 
 
 def reader_version(settings: FeatureSettings) -> str:

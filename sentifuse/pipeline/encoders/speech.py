@@ -17,6 +17,7 @@ from sentifuse.pipeline.settings import EncoderSettings
 
 # In these, padding reaches a clip's features through the convolutions alone. Any other model gets one clip at a time.
 BATCHED_MODELS = ("wav2vec2", "data2vec-audio", "hubert", "wavlm")
+WIDE_WHISPER = 1024  # as Whisper-medium is. A few of its steps have huge values, and any rounding changes which
 
 
 class EachAlone(nn.Module):
@@ -80,10 +81,12 @@ class SpeechEncoder(Encoder):
         self.preprocess = load_pretrained(transformers.AutoFeatureExtractor.from_pretrained, settings)
         self.sample_rate: int = self.preprocess.sampling_rate
         trims = trim and isinstance(self.preprocess, transformers.WhisperFeatureExtractor)
+        config = load_pretrained(transformers.AutoConfig.from_pretrained, settings)
+        if config.model_type == "whisper" and config.d_model >= WIDE_WHISPER:
+            settings = replace(settings, precision="exact")
         # These two are known to keep their values in int8. The convolutions then run in fp32, and wav2vec2's are most
         # of its work, so bf16 serves it better. Rounding them too would pass the trial, and fail on real silence.
-        is_wav2vec2 = load_pretrained(transformers.AutoConfig.from_pretrained, settings).model_type == "wav2vec2"
-        gains = trims or (is_wav2vec2 and not computes_in_bf16("cpu"))
+        gains = trims or (config.model_type == "wav2vec2" and not computes_in_bf16("cpu"))
         super().__init__(replace(settings, try_int8=settings.try_int8 and gains))
         model = self.model
         self.frame_states = self._single_states

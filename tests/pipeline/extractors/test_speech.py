@@ -7,6 +7,7 @@ import transformers
 
 from sentifuse.manifests.media import Clip
 from sentifuse.pipeline.extractors.speech import SpeechSettings
+from sentifuse.pipeline.fixes import FIXES
 from tests.media import FACE_CLIP, save_tiny_speech, tone
 
 WAVES = [np.random.default_rng(n).normal(0, 0.1, n).astype(np.float32) for n in (9_000, 30_000, 4_000, 17_001)]
@@ -46,6 +47,20 @@ def test_the_same_with_pretrained_wav2vec2():
 def test_whisper_gives_steps_for_the_clip_and_not_for_its_filling():
     encoder = SpeechSettings(model="openai/whisper-tiny", layers=(2,), pooling=("sequence",), rate=100).load()
     assert encoder.encode([tone(2)])[0]["sequence"].shape == (100, 384)
+
+
+def test_a_wide_whisper_is_never_rounded_and_its_rounded_rows_are_encoded_again(monkeypatch):
+    monkeypatch.setattr("sentifuse.pipeline.encoders.speech.WIDE_WHISPER", 384)
+    monkeypatch.setattr("sentifuse.pipeline.encoders.encoder.computes_in_bf16", lambda _: True)
+    fast = SpeechSettings(model="openai/whisper-tiny", layers=(2,), trim=True)
+    exact = replace(fast, precision="exact").load().encode(WAVES)
+    for size in (1, 10**9):
+        np.testing.assert_equal(fast.for_job(size).load().encode(WAVES), exact)
+    medium = replace(fast, model="openai/whisper-medium")
+    changed = [
+        any(fix.can_change(s, None) for fix in FIXES) for s in (fast, medium, replace(medium, precision="exact"))
+    ]
+    assert changed == [False, True, False]
 
 
 def test_very_short_silent_and_long_clips(tmp_path):
