@@ -5,6 +5,7 @@ Dask is left out: a stage encodes in its own process. DVC gets a quicker YAML pa
 The two figures that every GCMN run has are built but not drawn, which the tests with real processes see to.
 """
 
+import collections
 import copy
 import functools
 import gc
@@ -89,6 +90,15 @@ class LockLoader(yaml.CSafeLoader):
 LockLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d+e[-+]\d+$"), "-0123456789")
 
 
+class LockDumper(yaml.CSafeDumper):
+    def ignore_aliases(self, _data):
+        return True
+
+
+LockDumper.add_multi_representer(dict, LockDumper.represent_dict)
+LockDumper.add_representer(collections.OrderedDict, LockDumper.represent_dict)
+
+
 def parse_yaml(text, path, typ="safe"):
     """For each stage, DVC would parse its lock file in Python, and the same params.yaml several times."""
     if str(path).endswith("dvc.lock") and "<<<<<<<" not in text:
@@ -96,6 +106,14 @@ def parse_yaml(text, path, typ="safe"):
     return copy.deepcopy(_parsed_once(text, path)) if typ == "safe" else _parse_yaml(text, path, typ)
 
 
+def dump_yaml(data, stream):
+    """And it would write the whole lock file in Python. Only that file is plain data, with no comments to keep."""
+    if type(data) is dict and "schema" in data:
+        return yaml.dump(data, stream, LockDumper, sort_keys=False, allow_unicode=True)
+    return _dump_yaml(data, stream)
+
+
+_dump_yaml, dvc_yaml._dump = dvc_yaml._dump, dump_yaml
 _parse_yaml, _parsed_once = dvc_yaml.parse_yaml, functools.cache(dvc_yaml.parse_yaml)
 dvc_yaml.parse_yaml = strictyaml.parse_yaml = parse_yaml
 dvc.stage.run._run = run_stage

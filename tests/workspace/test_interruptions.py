@@ -101,7 +101,7 @@ def kill(process, how=signal.SIGKILL):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, encoding, how):
+def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, how):
     (slow.root / "hold").touch()
     process = slow.start("dvc", "repro", "extract", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     try:
@@ -119,6 +119,7 @@ def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, encoding, how):
 
 
 def test_a_write_that_fails_as_on_a_full_disk_leaves_nothing_broken(slow):
+    slow.forks = True
     slow.repro("manifest")
     output = slow.run("sh", "-c", "ulimit -f 1000; sentifuse stage extract slow", fails=True)
     assert "File too large" in output

@@ -117,7 +117,10 @@ def test_tables_alone_train_both_heads(tmp_path, saved):
         "--table",
         f"face:au={units}",
     )
-    assert Driver(tmp_path / "new", forks=True).repro().counts == {"au": (2, 0, 1)}
+    with (driver := Driver(tmp_path / "new", forks=True)).params() as params:
+        for run in params["runs"].values():
+            run["seeds"] = 1
+    assert driver.repro().counts == {"au": (2, 0, 1)}
     assert sorted(path.parent.name for path in tmp_path.glob("new/runs/*/predictions.csv")) == ["gcmn", "mcaf"]
 
 

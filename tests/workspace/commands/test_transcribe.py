@@ -27,7 +27,7 @@ def test_a_workspace_with_no_transcripts_gets_them_and_its_text_features(tmp_pat
     write_clip(clips / "quiet.wav", 0 * tone(1))
     table = "My corpus\nFile;Label;Split;Notes\n1.mp4;1,5;train;keep\n2.mp4;-1;valid;\nquiet.wav;0;train;\n"
     assert "`sentifuse transcribe`" in init_workspace(tmp_path / "new", saved(table), clips)[-2]
-    driver = Driver(tmp_path / "new")
+    driver = Driver(tmp_path / "new", forks=True)
     said = driver.run("sentifuse", "transcribe", "--model", TINY, "--language", "en")
     assert "quiet/1 stays empty: it is silent" in said
     assert "2 transcribed, 0 kept, 1 still empty" in said
