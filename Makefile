@@ -3,18 +3,26 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # The test environments are compiled as their modules are first imported, which must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-pyfeat test-versions
+.PHONY: demo test lint test-quick test-slow test-pyfeat test-versions
 
 # Extract the bundled corpus's features, train the heads and write reports/index.html.
 demo: .venv/installed
 	.venv/bin/dvc repro
 
-test: .venv/installed-dev
+test: lint test-quick
+
+lint: .venv/installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
+
+PYTEST = OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
+test-quick: .venv/installed-dev
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 # py-feat needs a torchvision that matches its torch, so it gets an environment of its own.
 test-pyfeat: .venv-pyfeat/installed

@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import pytest
+
 from sentifuse.cache.store import Store
 from tests.media import DEMO
 from tests.workspace.test_manual import blocks
 
 
+@pytest.mark.slow
 def test_each_is_one_file_and_one_line(study, tmp_path, monkeypatch):
     package = shutil.copytree(DEMO.parent / "sentifuse", tmp_path / "changed/sentifuse")
     head, extractor = blocks("docs/contributing.md", "python")

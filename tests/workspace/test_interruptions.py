@@ -100,7 +100,7 @@ def kill(process, how=signal.SIGKILL):
         os.killpg(process.pid, how)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
 def test_the_next_run_goes_on_where_a_killed_one_stopped(slow, how):
     (slow.root / "hold").touch()
     process = slow.start("dvc", "repro", "extract", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
@@ -130,7 +130,11 @@ def test_a_write_that_fails_as_on_a_full_disk_leaves_nothing_broken(slow):
 
 
 @pytest.mark.parametrize(
-    ("cause", "said"), [("trouble", "(the disk is away): 50/1"), ("memory", "for want of memory): 70/1")]
+    ("cause", "said"),
+    [
+        ("trouble", "(the disk is away): 50/1"),
+        pytest.param("memory", "for want of memory): 70/1", marks=pytest.mark.slow),
+    ],
 )
 def test_a_passing_failure_stops_the_stage_and_is_tried_again(slow, cause, said):
     slow.forks = cause == "trouble"
@@ -172,6 +176,7 @@ def check_training_on_the_cluster(driver, worker, monkeypatch):
     assert (driver.root / "runs/own/predictions.csv").read_bytes() == on_cluster
 
 
+@pytest.mark.slow
 def test_a_running_cluster_extracts_and_trains_though_a_worker_is_killed(slow, encoding, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "spawn")
     elsewhere, loopback = Driver(tmp_path_factory.mktemp("node")), ["--host", "127.0.0.1", "--no-dashboard"]

@@ -98,6 +98,7 @@ def test_a_dropped_stream_is_scored_on_every_fold(finished_folds):
     assert float(scores["face"]["accuracy"]) == 1 and float(scores["no face"]["accuracy"]) == pytest.approx(1 / 3)
 
 
+@pytest.mark.slow
 def test_folds_and_variants_side_by_side_give_what_they_give_in_turn(folds, monkeypatch):
     (folds.root / "own.py").write_text(OWN_HEAD)
     with folds.params() as params:

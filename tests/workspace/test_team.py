@@ -12,7 +12,7 @@ from tests.media import DEMO, save_tiny_bert
 from tests.workspace.driver import demo_rows
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
 def shared(request, workspace, tmp_path, monkeypatch):
     """Pushes the workspace to a remote, and gives a function that lists the remote's files."""
     if request.param == "folder":
@@ -90,6 +90,7 @@ def test_new_weights_redo_their_feature_alone(workspace, tmp_path, tiny_bert):
     assert workspace.repro("extract").counts == {"words": (20, 0, 0)}
 
 
+@pytest.mark.slow
 def test_experiments_share_what_is_encoded_and_two_at_once_encode_it_once(workspace):
     workspace.forks = False
     with workspace.params() as params:

@@ -46,6 +46,7 @@ def test_a_word_between_a_sentences_end_and_a_pause_goes_with_the_next_sentence(
     assert [one.text for one in found] == ["Good.", "And then bad."] and 2 < found[1].start < 2.1
 
 
+@pytest.mark.slow
 def test_music_that_fools_the_voice_detector_gets_no_row(tmp_path):
     notes = [(tone(0.4, hertz) + tone(0.4, 1.5 * hertz)) * np.hanning(6400) for hertz in (262, 330, 392) * 3]
     music = np.concatenate([np.random.default_rng(0).normal(0, 0.03, 48_000), *notes], dtype=np.float32)

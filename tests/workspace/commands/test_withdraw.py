@@ -55,7 +55,7 @@ def test_a_speaker_leaves_everything_and_the_others_are_not_encoded_again(study)
     assert holders(study, found) == []
 
 
-@pytest.mark.parametrize("merger", ["withdrawer", "teammate"])
+@pytest.mark.parametrize("merger", [pytest.param("withdrawer", marks=pytest.mark.slow), "teammate"])
 def test_a_withdrawal_holds_through_the_manuals_merge(study, tmp_path, merger):
     found = traces(study, "Farid")  # the last rows, next to which the teammate adds one
     study.share(tmp_path / "remote")

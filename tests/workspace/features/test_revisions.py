@@ -8,6 +8,7 @@ from sentifuse.workspace.paths import Workspace
 from tests.media import save_tiny_bert
 
 
+@pytest.mark.slow
 def test_an_update_on_the_hub_changes_nothing_until_the_user_asks(workspace, tmp_path, monkeypatch):
     """The hub is played by its cache on disk, which is what its client goes by when it is offline."""
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
