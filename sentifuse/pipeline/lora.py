@@ -36,7 +36,7 @@ MOST_KEPT_BYTES = 2 * 2**30  # of the frozen layers' outputs
 # Of the head, for each number that it is fitted on. So heavy that the head underfits, and the encoder has to learn.
 PENALTY = 1 / 60
 
-OnStep = Callable[[int, int], None]
+OnStep = Callable[[int, int, str], None]  # takes how many are done, how many there are, and what they are
 
 
 class Labels(NamedTuple):
@@ -86,7 +86,9 @@ class FrozenLayers:
 class LoraTrainer:
     """The encoder with LoRA in its upper layers, and a fixed linear head on the vector that the feature will store."""
 
-    def __init__(self, settings: TextSettings, texts: Sequence[str], labels: Labels) -> None:
+    def __init__(
+        self, settings: TextSettings, texts: Sequence[str], labels: Labels, on_step: OnStep = lambda *_: None
+    ) -> None:
         assert settings.adapt is not None
         self.settings, self.text = settings.adapt, TextExtractor(replace(settings, keep_layers=(), erase=0, copy_of=""))
         encoder = self.text.encoder
@@ -103,7 +105,7 @@ class LoraTrainer:
         self.frozen = FrozenLayers(list(encoder.stack[:first]), self.lengths, self.text.packing is not None)
         tuned = {module for module in encoder.stack[first:].modules() if isinstance(module, nn.Linear)}
         self.names = [name for name, module in encoder.model.named_modules() if module in tuned]
-        self.mean, self.std, self.head, self.bias = self._linear_head()
+        self.mean, self.std, self.head, self.bias = self._linear_head(on_step)
 
         torch.manual_seed(self.settings.seed)
         config = LoraConfig(r=self.settings.rank, lora_alpha=self.settings.rank, target_modules=self.names)
@@ -150,10 +152,17 @@ class LoraTrainer:
         return loss.item()
 
     @torch.no_grad()
-    def _linear_head(self) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
+    def _linear_head(self, on_step: OnStep) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
         """The vectors' mean and std, and each output's weights and bias. Random ones would wreck the features."""
-        every, length = [range(len(self.windows))], self.lengths.__getitem__
-        [rows] = self.text.tokens.run(partial(map_by_length, lambda rows: list(self.vectors(rows)), every, length))
+        every, read = range(len(self.windows)), set[int]()
+
+        def encode(rows: list[int]) -> list[Tensor]:
+            vectors = self.vectors(rows)
+            read.update(rows)
+            on_step(len(read), len(every), "rows read")
+            return list(vectors)
+
+        [rows] = self.text.tokens.run(partial(map_by_length, encode, [every], self.lengths.__getitem__))
         x = torch.stack(rows)
         mean, std = x.mean(dim=0), x.std(dim=0, correction=0) + 1e-6
         x = (x - mean) / std
@@ -198,7 +207,7 @@ def adapt(
     metadata: dict[str, str] | None = None,
 ) -> None:
     """Tune an adapter and write it to `path`. An interrupted call resumes from the checkpoint beside that path."""
-    trainer = LoraTrainer(settings, texts, labels)
+    trainer = LoraTrainer(settings, texts, labels, on_step)
     checkpoint = path.with_name(f"checkpoint-{digest(texts)}.safetensors")
     batches, saved_at = trainer.batches(), time.monotonic()
     for step in range(trainer.resume(checkpoint) if checkpoint.exists() else 0, len(batches)):
@@ -214,7 +223,7 @@ def adapt(
         if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             trainer.save(checkpoint, step + 1)
             saved_at = time.monotonic()
-        on_step(step + 1, len(batches))
+        on_step(step + 1, len(batches), "steps")
     write_file(path, safetensors.torch.save(trainer.weights, metadata))
     for stale in path.parent.glob("checkpoint-*.safetensors"):
         stale.unlink()

@@ -55,9 +55,11 @@ def test_keeping_the_frozen_layers_states_changes_nothing(settings, monkeypatch)
 def test_an_interrupted_tuning_goes_on_to_the_same_adapter(tmp_path, settings, monkeypatch):
     adapt(settings, TEXTS, LABELS, tmp_path / "whole", lambda *_: None)
     monkeypatch.setattr(lora, "CHECKPOINT_SECONDS", 0)
-    steps = []
+    steps, read = [], []
 
-    def stop_at_five(done, _):
+    def stop_at_five(done, _, unit):
+        if unit != "steps":
+            return read.append(done)
         steps.append(done)
         if steps == [1, 2, 3, 4, 5]:
             raise KeyboardInterrupt
@@ -65,6 +67,6 @@ def test_an_interrupted_tuning_goes_on_to_the_same_adapter(tmp_path, settings, m
     with pytest.raises(KeyboardInterrupt):
         adapt(settings, TEXTS, LABELS, tmp_path / "resumed", stop_at_five)
     adapt(settings, TEXTS, LABELS, tmp_path / "resumed", stop_at_five)
-    assert steps == list(range(1, 10))
+    assert steps == list(range(1, 10)) and read[-1] == len(TEXTS)
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "whole"]

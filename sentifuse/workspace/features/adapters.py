@@ -157,8 +157,8 @@ def _tune(feature: str, settings: TextSettings, corpus: Corpus, folder: Path) ->
     with progress_bar() as progress, scratch_file(folder) as scratch:
         bar = progress.add_task(f"{feature}, tuning", total=None, count="")
 
-        def show(done: int, total: int) -> None:
-            progress.update(bar, completed=done, total=total, count=f"{done}/{total} steps")
+        def show(done: int, total: int, unit: str) -> None:
+            progress.update(bar, completed=done, total=total, count=f"{done}/{total} {unit}")
 
         adapt(settings, texts, labels, scratch, show, {NOTE: json.dumps(seen)})
         path = replace_file(scratch, folder / f"{file_digest(scratch)}.safetensors")
