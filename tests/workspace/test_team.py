@@ -97,9 +97,11 @@ def test_experiments_share_what_is_encoded_and_two_at_once_encode_it_once(worksp
         params["features"]["librosa"]["mfccs"] = 13
         params["runs"]["mcaf"]["lr"] = 0.001
     workspace.commit()
-    run, start = ["dvc", "exp", "run", "--set-param"], {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    run = ["dvc", "exp", "run", "train@mcaf", "--set-param"]
     both = [
-        workspace.start(*run, f"runs.mcaf.lr={lr}", "--temp", "extract@librosa", text=True, **start)
+        workspace.start(
+            *run, f"runs.mcaf.lr={lr}", "--temp", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         for lr in (0.002, 0.003)
     ]
     outputs = [process.communicate()[0] for process in both]
@@ -107,9 +109,8 @@ def test_experiments_share_what_is_encoded_and_two_at_once_encode_it_once(worksp
     assert sorted("librosa: 19 encoded" in output for output in outputs) == [False, True]
 
     pooled = set(workspace.root.glob(".sentifuse/pool/*/*.h5"))
-    workspace.run(*run, "runs.mcaf.lr=0.004", "--queue", "--name", "queued", "train@mcaf")
+    workspace.run(*run, "runs.mcaf.lr=0.004", "--queue", "--name", "queued")
     workspace.run("dvc", "exp", "run", "--run-all")
-    workspace.forks = True
     workspace.run("dvc", "exp", "apply", "queued")
     assert set(workspace.root.glob(".sentifuse/pool/*/*.h5")) == pooled
     assert Store(workspace.root / "cache/librosa").read("mean")["synthetic01/1"].shape == (1, 13 + 8)
